@@ -35,6 +35,8 @@ type query struct {
 	metadataOnly bool
 	// once reads and does not follow.
 	once bool
+	// untilFound follows a name only until the object exists.
+	untilFound bool
 	// discovery asks whether the kind is served. That cannot be watched, so it is polled, with pauses up to this.
 	discovery time.Duration
 	// epoch has no meaning, except that a query with another epoch is asked anew.
@@ -183,6 +185,16 @@ func (o *Observer) stream(ctx context.Context, path string, q query, parameters 
 			return err
 		}
 	}
+}
+
+// remembered answers a single question to discovery from memory, if it can.
+func (o *Observer) remembered(q query) sight {
+	if q.discovery == 0 || !q.once {
+		return sight{}
+	}
+	value, _ := o.subresources.Get(q.groupVersionKind())
+	hasStatus, found := value.(bool)
+	return sight{known: found, items: map[string]*object{"": {hasStatus: hasStatus}}}
 }
 
 // discover reports whether ref's kind is served, and whether it has a status subresource.

@@ -8,3 +8,5 @@
 // Events and whatever a Pod needs are read only to explain a wait that lasts, and being refused them only makes the
 // explanation shorter.
 package readiness
+
+//go:generate go run ./gendocs ../docs/causes.md

@@ -15,7 +15,7 @@ var (
 	webhookName    = pattern(`(?:failed calling webhook|admission webhook|ValidatingAdmissionPolicy) ["']([^"']+)["']`)
 	webhookService = pattern(`https://([a-z0-9-]+)\.([a-z0-9-]+)\.svc\b`)
 	sourcePort     = pattern(`[0-9a-f.:\[\]]+:\d+->`)
-	forbiddenLead  = pattern(`^(?:.*? failed error: )?(?:Error creating: )?(?:[\w.]+ "[^"]*" is forbidden: )?`)
+	forbiddenLead  = pattern(`^(?:.*? failed error: )?(?:Error creating: )?(?:[\w.]+ "[^"]*" is (?:forbidden|invalid): )?`)
 	quotaUsage     = pattern(`, used: .*?, limited: `)
 	missingAccount = pattern(`error looking up service account ([^/ ]+)/([^: ]+): .*not found`)
 	missingClass   = pattern(`no PriorityClass with name (\S+) was found|RuntimeClass "([^"]+)" not found`)

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +19,7 @@ func (s *scene) hook() *Cause {
 	case s.absent:
 		return because(CodeHookOutcomeUnknown, Failed, "it was deleted before its outcome was seen")
 	}
-	return cmp.Or(s.diagnose(o), because(CodeHookRunning, Progressing, "it has not finished yet"))
+	return s.unfinished(o, CodeHookRunning)
 }
 
 // plainJob judges a Job that is no hook.
@@ -31,7 +32,7 @@ func (s *scene) plainJob(o *object) outcome {
 	case failure(o) != "":
 		return outcome{cause: s.failed(o, CodeJobFailed)}
 	}
-	return outcome{cause: cmp.Or(s.diagnose(o), because(CodeJobRunning, Progressing, "it has not finished yet"))}
+	return outcome{cause: s.unfinished(o, CodeJobRunning)}
 }
 
 // expiredJob judges a Job that its TTL may have removed.
@@ -60,19 +61,49 @@ func failure(o *object) string {
 // failed adds to a failure what the Pods last said, which may have been before they were removed.
 func (s *scene) failed(o *object, code Code) *Cause {
 	s.surveyRun(o)
-	if s.podFailure == nil {
-		return because(code, Failed, failure(o))
-	}
-	return because(code, Failed, joined(failure(o), s.podFailure.Detail))
+	return because(code, Failed, joined(failure(o), cmp.Or(s.lastExit, s.lastBlocker)))
 }
 
-func (s *scene) surveyRun(o *object) { _ = slices.Clone(o.Finalizers) }
-
-func (s *scene) diagnose(*object) *Cause { return nil }
-
-func (s *scene) claim(o *object) outcome {
-	if o.status.Phase == "Bound" {
-		return outcome{}
+// unfinished explains a Job or Pod that is still to succeed.
+func (s *scene) unfinished(o *object, code Code) *Cause {
+	// Such a Job loses its Pods when it fails, and their exit codes with them, so they are followed from the start.
+	if s.lasting() || o.podSpec().RestartPolicy == "OnFailure" || o.spec.TTL != nil {
+		s.surveyRun(o)
 	}
-	return outcome{cause: because(CodeClaimPending, Progressing, "it is not bound yet")}
+	if o.spec.Suspend && s.lasting() {
+		return because(CodeJobSuspended, Blocked, "it is suspended")
+	}
+	cause := s.diagnose(o)
+	switch {
+	case cause != nil && cause.Verdict != Progressing:
+		s.lastBlocker = cause.Error()
+		return cause
+	case s.lastExit != "" && s.of(jobKind):
+		return because(code, Progressing, joined("it is trying again", s.lastExit))
+	}
+	s.lastBlocker = ""
+	return cmp.Or(cause, because(code, Progressing, "it has not finished yet"))
+}
+
+// surveyRun notes whether a container has started, and how the last one failed.
+func (s *scene) surveyRun(o *object) {
+	pods, known := []*object{o}, true
+	if s.of(jobKind) {
+		pods, known = s.pods(o)
+	}
+	for _, pod := range pods {
+		for _, c := range slices.Concat(pod.status.InitContainers, pod.status.Containers) {
+			exit := cmp.Or(c.State.Terminated, c.Last.Terminated)
+			s.started = s.started || exit != nil || c.State.Running != nil || c.Restarts > 0
+			// A container that is killed along with its Pod says nothing about why the Job failed.
+			killed := pod.deleting() && c.State.Terminated != nil && killedBySignal(exit)
+			if exit != nil && exit.ExitCode != 0 && !killed && exit.Reason != "ContainerStatusUnknown" {
+				s.lastExit = fmt.Sprintf("container %q exited with %s", c.Name, exitText(exit))
+				s.examine(pod, &c)
+			}
+		}
+	}
+	// A Job that was suspended and resumed has lost Pods without counting them.
+	counted := o.status.Succeeded+o.status.Failed+o.status.JobReady > 0 || (s.of(jobKind) && o.Generation > 1)
+	s.unstarted = known && s.err == nil && !s.absent && !s.started && !counted && s.lasting()
 }

@@ -148,9 +148,13 @@ type source struct {
 	Optional   bool   `json:"optional"`
 }
 
+type conditions struct {
+	Conditions []condition `json:"conditions"`
+}
+
 type status struct {
+	conditions
 	ObservedGeneration int64             `json:"observedGeneration"`
-	Conditions         []condition       `json:"conditions"`
 	Phase              string            `json:"phase"`
 	Reason             string            `json:"reason"`
 	Replicas           int               `json:"replicas"`
@@ -163,6 +167,7 @@ type status struct {
 	NodesUpdated       int               `json:"updatedNumberScheduled"`
 	NodesReady         int               `json:"numberReady"`
 	Active             int               `json:"active"`
+	JobReady           int               `json:"ready"`
 	Succeeded          int               `json:"succeeded"`
 	Failed             int               `json:"failed"`
 	NominatedNode      string            `json:"nominatedNodeName"`
@@ -232,7 +237,10 @@ func decode(kind Ref, data []byte, rules *Options) (*object, error) {
 	o := &object{ref: kind.named(kind.Namespace, parts.Metadata.Name), metadata: parts.Metadata}
 	o.hasStatus = len(parts.Status) > len("null")
 	var err error
+	var statusFields any = &o.status
 	switch {
+	case !kind.builtIn():
+		statusFields = &o.status.conditions
 	case kind.of(eventKind, storageClassKind, endpointSliceKind):
 		o.extras = parts.extras
 	case kind.of(podKind):
@@ -240,7 +248,7 @@ func decode(kind Ref, data []byte, rules *Options) (*object, error) {
 	case kind.runsPods() || kind.of(serviceKind, claimKind):
 		err = unmarshalLoosely(parts.Spec, &o.spec)
 	}
-	if err := errors.Join(err, unmarshalLoosely(parts.Status, &o.status)); err != nil {
+	if err := errors.Join(err, unmarshalLoosely(parts.Status, statusFields)); err != nil {
 		return nil, err
 	}
 	if rules != nil {

@@ -97,7 +97,7 @@ func (s *scene) firstStatus(o *object) outcome {
 		return outcome{note: "it has no status"}
 	}
 	seen := s.look(query{Ref: s.named("", ""), discovery: longestDiscovery, once: true})
-	if kind := seen.items[""]; kind != nil && !kind.hasStatus {
+	if kind := seen.items[""]; seen.known && kind != nil && !kind.hasStatus {
 		return outcome{}
 	}
 	return outcome{cause: because(CodeReconciling, Progressing, "it has no status yet")}

@@ -25,9 +25,11 @@ type subject struct {
 	changed time.Time
 
 	// What the cluster forgets: that a container ran, how it ended, and why an image could not be pulled.
-	started    bool
-	podFailure *Cause
-	pullErrors map[string]string
+	started               bool
+	lastExit, lastBlocker string
+	pullErrors            map[string]string
+	// currentSet is the ReplicaSet of a Deployment's revision, once that has been looked up.
+	currentSet struct{ revision, name string }
 }
 
 // observe takes in the object that now has the target's name, or nil.
@@ -124,18 +126,29 @@ func (s *scene) lasting() bool {
 	return s.inspecting || s.past(s.began.Add(diagnoseAfter))
 }
 
+// lookup is the query for an object along a chain. Of most, all that matters is that they exist.
+func lookup(ref Ref) query {
+	changes := ref.of(claimKind, replicaSetKind)
+	return query{Ref: ref, untilFound: !changes, metadataOnly: !changes && !ref.of(storageClassKind)}
+}
+
+// eventsOf goes by UID, as a name outlives its object. Events of a cluster-scoped object are in "default".
+func eventsOf(o *object) query {
+	return query{
+		Ref:    eventKind.named(cmp.Or(o.ref.Namespace, "default"), ""),
+		fields: fields.OneTermEqualSelector("involvedObject.uid", string(o.UID)).String(),
+	}
+}
+
 // find returns one object, or nil, and whether that is known.
 func (s *scene) find(ref Ref) (o *object, known bool) {
-	seen := s.look(query{Ref: ref, metadataOnly: !ref.of(claimKind, storageClassKind, replicaSetKind)})
+	seen := s.look(lookup(ref))
 	return seen.items[ref.Name], seen.known
 }
 
 // events returns the Events of an object, newest first, and whether they are known.
 func (s *scene) events(o *object) (events []*object, known bool) {
-	seen := s.look(query{
-		Ref:    eventKind.named(cmp.Or(o.ref.Namespace, "default"), ""),
-		fields: fields.OneTermEqualSelector("involvedObject.uid", string(o.UID)).String(),
-	})
+	seen := s.look(eventsOf(o))
 	// Times have a resolution of a second, and come from many clocks. The order of writes is exact.
 	return slices.SortedFunc(maps.Values(seen.items), func(a, b *object) int {
 		return cmp.Or(cmp.Compare(len(b.ResourceVersion), len(a.ResourceVersion)), cmp.Compare(b.ResourceVersion, a.ResourceVersion))
@@ -151,6 +164,16 @@ func (s *scene) latestEvent(o *object, reasons ...string) *object {
 		}
 	}
 	return &object{}
+}
+
+// examine records the Pod, and the container if any, that a cause is read from.
+func (s *scene) examine(pod *object, c *containerStatus) {
+	ref := pod.ref
+	s.deepest, s.evidence = pod, Evidence{Pod: &ref}
+	if c != nil {
+		s.evidence.Container, s.evidence.Restarts = c.Name, c.Restarts
+		s.evidence.Previous = c.State.Terminated == nil && c.Last.Terminated != nil
+	}
 }
 
 func (s *scene) collectEvents() {

@@ -48,10 +48,8 @@ func (w *Watch) refresh(t *tracked, s *scene) {
 
 // look answers a question of a diagnosis.
 func (w *Watch) look(t *tracked, s *scene, q query) sight {
-	if q.discovery > 0 && q.once {
-		if hasStatus, found := w.observer.subresources.Get(q.groupVersionKind()); found {
-			return sight{known: true, items: map[string]*object{"": {hasStatus: hasStatus == true}}}
-		}
+	if remembered := w.observer.remembered(q); remembered.known {
+		return remembered
 	}
 	// These can decide that a goal is met, or are needed just once, so they do not queue.
 	decisive := q.once || t.Goal == Served || t.Goal == Reachable || t.of(claimKind)
@@ -70,7 +68,7 @@ func (w *Watch) read(t *tracked, q query) *subscription {
 	sub := w.sources[q]
 	if sub == nil {
 		var seeds []*object
-		if q == t.own && t.last != nil {
+		if q == t.own && t.seen && !t.absent {
 			seeds = append(seeds, t.last)
 		}
 		sub = w.subscribe(q, q.of(t.Ref) || q.of(claimKind) || t.Goal == Reachable, seeds)
@@ -148,6 +146,9 @@ func (w *Watch) receive(sub *subscription, c change) {
 			w.unanswered--
 		}
 		w.schedule(sub.apply(c)...)
+		if sub.query.untilFound && len(sub.items) > 0 {
+			sub.cancel()
+		}
 	})
 }
 
@@ -185,7 +186,7 @@ func (w *Watch) share(targets []*tracked) {
 	}
 	groups := map[Ref]map[string]*tracked{}
 	for _, t := range targets {
-		if t.Goal == Ready && t.last != nil {
+		if t.Goal == Ready && t.seen {
 			kind := t.named(t.Namespace, "")
 			if groups[kind] == nil {
 				groups[kind] = map[string]*tracked{}

@@ -63,7 +63,8 @@ type Target struct {
 	// UID ties Complete and Gone to one incarnation of the name. For Complete it defaults to the first one seen.
 	UID types.UID `json:"uid,omitempty"`
 	// Observed is the object as JSON, as the API server returned it from a create or an apply. It is the first
-	// observation and the point from which the watch starts. It is optional, and is not retained.
+	// observation and the point from which the watch starts. It is optional, and is not retained. A manifest,
+	// which has no resourceVersion, is no observation; it only tells that a Job that is absent had a TTL.
 	Observed []byte `json:"-"`
 }
 

@@ -114,10 +114,12 @@ func (w *Watch) admit(index int, target Target) *tracked {
 		// An observation that cannot be read is replaced by a fresh one.
 		if o, err := decode(t.Ref, observed, &w.opts); err == nil && o.ResourceVersion != "" {
 			t.observe(o)
+		} else if err == nil && t.Goal == Ready {
+			t.last = o
 		}
 	}
 	s := w.scene(t)
-	s.look = func(query) sight { return sight{} }
+	s.look = w.observer.remembered
 	result := s.judge()
 	if w.reports[index] = s.report(result); result.cause == nil {
 		return nil
