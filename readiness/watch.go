@@ -108,7 +108,7 @@ func (w *Watch) admit(index int, target Target) *tracked {
 	plain := t.statusless() && w.opts.check(t.Ref) == nil
 	if len(observed) > 0 {
 		// Secrets and ConfigMaps can be large, and this spares decoding them.
-		if t.Goal == Ready && plain && !bytes.Contains(observed, []byte(`"deletionTimestamp"`)) {
+		if t.Goal == Ready && plain && bytes.Contains(observed, []byte(`"resourceVersion"`)) && !bytes.Contains(observed, []byte(`"deletionTimestamp"`)) {
 			return nil
 		}
 		// An observation that cannot be read is replaced by a fresh one.
