@@ -2,6 +2,9 @@ package cluster
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -11,6 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/headwaycd/headway/test/cluster/node"
+	"github.com/headwaycd/headway/test/cluster/proxy"
 	"github.com/headwaycd/headway/test/process"
 	"github.com/headwaycd/headway/test/programs"
 )
@@ -25,6 +30,8 @@ type Options struct {
 	APIOnly bool
 	// CRDs is a YAML stream of CustomResourceDefinitions to install.
 	CRDs []byte
+	// Nodes is the number of Nodes, named from node-1 on.
+	Nodes int
 }
 
 // Cluster is a running local cluster.
@@ -37,6 +44,7 @@ type Cluster struct {
 	clientset   *kubernetes.Clientset
 	dynamic     *dynamic.DynamicClient
 	apiServer   *process.Process
+	kubelet     *node.Kubelet
 
 	mu       sync.Mutex
 	cleanups []func()
@@ -82,10 +90,29 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if err := c.InstallCRDs(ctx, opts.CRDs); err != nil {
 		return err
 	}
-	if opts.APIOnly {
-		return nil
+	if !opts.APIOnly {
+		if err := c.startNodes(ctx, max(opts.Nodes, 1)); err != nil {
+			return err
+		}
+		if err := c.startControllers(ctx); err != nil {
+			return err
+		}
 	}
-	return c.startControllers(ctx)
+	return c.startGateway(ctx)
+}
+
+func (c *Cluster) startNodes(ctx context.Context, count int) (err error) {
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	c.onStop(stop)
+	if c.kubelet, err = node.Start(running, c.Config()); err != nil {
+		return err
+	}
+	for i := range count {
+		if err := c.kubelet.AddNode(ctx, node.Spec{Name: fmt.Sprintf("node-%d", i+1)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) prepare() (err error) {
@@ -143,3 +170,30 @@ func (c *Cluster) Clientset() kubernetes.Interface { return c.clientset }
 
 // Dynamic returns the admin's client for any kind.
 func (c *Cluster) Dynamic() dynamic.Interface { return c.dynamic }
+
+// Kubelet returns the simulated kubelet, or nil if the cluster is APIOnly.
+func (c *Cluster) Kubelet() *node.Kubelet { return c.kubelet }
+
+// StartProxy starts a proxy before the API server. It runs until it is closed or the cluster stops.
+func (c *Cluster) StartProxy(ctx context.Context) (*proxy.Proxy, error) {
+	cert, err := tls.X509KeyPair(c.credentials.cert, c.credentials.key)
+	if err != nil {
+		return nil, err
+	}
+	p, err := proxy.Start(ctx, c.Config(), cert, c.SaveKubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	c.onStop(p.Close)
+	return p, nil
+}
+
+// SaveKubeconfig writes Kubeconfig(config) among the cluster's files, and returns its path.
+func (c *Cluster) SaveKubeconfig(config *rest.Config) (string, error) {
+	kubeconfig, err := Kubeconfig(config)
+	if err != nil {
+		return "", err
+	}
+	path := c.path(kubeconfigFile + "-" + rand.Text())
+	return path, os.WriteFile(path, kubeconfig, 0o600)
+}

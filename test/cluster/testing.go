@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/headwaycd/headway/test/cluster/proxy"
 )
 
 // Patience is how long a test waits for a condition. It allows for a loaded machine.
@@ -61,6 +63,17 @@ func (c *Cluster) CreateNamespace(ctx context.Context, prefix string) (string, e
 		return "", err
 	}
 	return namespace.Name, nil
+}
+
+// Proxy starts a proxy before the API server, for the length of one test.
+func (c *Cluster) Proxy(t testing.TB) *proxy.Proxy {
+	t.Helper()
+	p, err := c.StartProxy(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
 }
 
 // MustApply is Apply for tests.
