@@ -5,8 +5,10 @@ import (
 	"os"
 
 	"github.com/headwaycd/headway/internal/cli"
+	"github.com/headwaycd/headway/internal/render"
 )
 
 func main() {
+	render.ServeIfChild()
 	os.Exit(cli.Main())
 }

@@ -1,0 +1,167 @@
+package manifest
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+)
+
+// SourcePrefix starts the comment by which Helm notes the file that a document came from.
+const SourcePrefix = "# Source: "
+
+// Parse returns the objects of a stored manifest, a hook or a crds/ file, in order. It reads them as
+// Helm's client does: as YAML 1.1 or a stream of JSON, with lists flattened and empty documents skipped.
+func Parse(text string) ([]Object, error) {
+	return ParseFile("", text)
+}
+
+// ParseFile is Parse for text that came from the named file.
+func ParseFile(name, text string) ([]Object, error) {
+	next := yamlDocuments(name, text)
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		next = jsonDocuments(name, text)
+	}
+	var objects []Object
+	for number := 1; ; number++ {
+		source, data, err := next()
+		if errors.Is(err, io.EOF) {
+			return objects, nil
+		}
+		var found []Object
+		if err == nil {
+			found, err = FromJSON(source, data)
+		}
+		if err != nil {
+			if source == "" {
+				source = fmt.Sprintf("document %d", number)
+			}
+			return nil, fmt.Errorf("%s: %w", source, err)
+		}
+		objects = append(objects, found...)
+	}
+}
+
+// documents yields one document at a time, as JSON, and then io.EOF.
+type documents func() (source string, data []byte, err error)
+
+func yamlDocuments(name, text string) documents {
+	if !strings.HasSuffix(text, "\n") {
+		text += "\n" // The reader drops an unterminated last line that exactly fills its buffer.
+	}
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
+	return func() (string, []byte, error) {
+		document, err := reader.Read()
+		if err != nil {
+			return name, nil, err
+		}
+		source, document := cutSource(name, document)
+		data, err := yaml.YAMLToJSON(document)
+		return source, data, err
+	}
+}
+
+func jsonDocuments(name, text string) documents {
+	decoder := utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(text), len(text))
+	return func() (string, []byte, error) {
+		var data json.RawMessage
+		err := decoder.Decode(&data)
+		return name, data, err
+	}
+}
+
+// cutSource takes Helm's heading off a document, so that errors count lines as the template's output does.
+func cutSource(fallback string, document []byte) (string, []byte) {
+	rest, found := bytes.CutPrefix(bytes.TrimPrefix(document, []byte("---\n")), []byte(SourcePrefix))
+	if !found {
+		return fallback, document
+	}
+	source, body, _ := bytes.Cut(rest, []byte("\n"))
+	return string(source), body
+}
+
+type head struct {
+	APIVersion string            `json:"apiVersion"`
+	Kind       string            `json:"kind"`
+	Metadata   metav1.ObjectMeta `json:"metadata"`
+	Items      json.RawMessage   `json:"items"`
+}
+
+// FromJSON returns the objects of one document: none if it is null, and its items if it is a list.
+// Errors do not quote the document, which may be a Secret.
+func FromJSON(source string, data []byte) ([]Object, error) {
+	if len(data) == 0 || string(data) == "null" {
+		return nil, nil
+	}
+	var objects []Object
+	type item struct {
+		data []byte
+		list head
+	}
+	for queue := []item{{data: data}}; len(queue) > 0; queue = queue[1:] {
+		h, data, err := readHead(queue[0].data, queue[0].list)
+		if err != nil {
+			return nil, err
+		}
+		if h.Items == nil {
+			objects = append(objects, h.object(source, data))
+			continue
+		}
+		var items []json.RawMessage
+		if json.Unmarshal(h.Items, &items) != nil {
+			return nil, fmt.Errorf("the items of a %s are not a list", h.Kind)
+		}
+		for _, data := range items {
+			queue = append(queue, item{data, h})
+		}
+	}
+	return objects, nil
+}
+
+// readHead decodes an object's type and metadata. An item with no type of its own gets that of its list.
+func readHead(data []byte, list head) (head, []byte, error) {
+	var h head
+	if data[0] != '{' {
+		return h, nil, errors.New("a document is not a Kubernetes object")
+	}
+	if err := utiljson.Unmarshal(data, &h); err != nil {
+		return h, nil, fmt.Errorf("%s %s: %w", h.Kind, h.Metadata.Name, err)
+	}
+	if h.Kind == "" && h.APIVersion == "" && list.Kind != "" {
+		h.APIVersion, h.Kind = list.APIVersion, strings.TrimSuffix(list.Kind, "List")
+		var fields map[string]json.RawMessage
+		if err := json.Unmarshal(data, &fields); err != nil {
+			return h, nil, err
+		}
+		fields["apiVersion"], fields["kind"] = encode(h.APIVersion), encode(h.Kind)
+		data = encode(fields)
+	}
+	switch {
+	case h.Kind == "":
+		return h, nil, errors.New("an object has no kind")
+	case h.APIVersion == "" && h.Items == nil:
+		return h, nil, fmt.Errorf("%s %s has no apiVersion", h.Kind, h.Metadata.Name)
+	}
+	return h, data, nil
+}
+
+func (h head) object(source string, data []byte) Object {
+	return Object{
+		APIVersion:   h.APIVersion,
+		Kind:         h.Kind,
+		Namespace:    h.Metadata.Namespace,
+		Name:         h.Metadata.Name,
+		GenerateName: h.Metadata.GenerateName,
+		Source:       source,
+		Keep:         strings.EqualFold(strings.TrimSpace(h.Metadata.Annotations[ResourcePolicyAnnotation]), KeepPolicy),
+		JSON:         data,
+	}
+}

@@ -1,0 +1,68 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// ErrorKind says which part of a render failed.
+type ErrorKind string
+
+// The kinds of Error.
+const (
+	ChartInvalid ErrorKind = "ChartInvalid"
+	Template     ErrorKind = "Template"
+	Schema       ErrorKind = "Schema"
+	KubeVersion  ErrorKind = "KubeVersion"
+	PostRender   ErrorKind = "PostRender"
+	Limit        ErrorKind = "Limit"
+)
+
+// Error is a fault of the chart, its values or the post-renderers. Any other error from a Pool is transient.
+type Error struct {
+	Kind ErrorKind
+	// DependsOnCluster is false only if the same request must fail again, whatever the cluster holds.
+	DependsOnCluster bool
+	// Message names the file and line where it can. It may quote values: see Redactor.
+	Message string
+
+	lookup error
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unwrap returns the error of the lookup that failed the render, if one did.
+func (e *Error) Unwrap() error { return e.lookup }
+
+const maxMessageBytes = 4096
+
+func failure(kind ErrorKind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Message: printable(shorten(strings.TrimSpace(fmt.Sprintf(format, args...))))}
+}
+
+// shorten drops the middle of a long message, since a chain of includes has its cause last.
+// It drops whole lines, so that what remains of a secret value is still recognised.
+func shorten(message string) string {
+	if len(message) <= maxMessageBytes {
+		return message
+	}
+	start, end := message[:maxMessageBytes/2], message[len(message)-maxMessageBytes/2:]
+	if i := strings.LastIndexByte(start, '\n'); i >= 0 {
+		start = start[:i]
+	} else {
+		start, _, _ = strings.Cut(start, ": ")
+	}
+	_, end, _ = strings.Cut(end, "\n")
+	return strings.TrimSpace(start + "\n[...]\n" + end)
+}
+
+// printable keeps a chart's text from controlling a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,2 @@
+address:
+  port: 5432
