@@ -130,3 +130,6 @@ func (p *Process) Tail() string {
 	lines := strings.SplitAfter(p.Log(), "\n")
 	return strings.Join(lines[max(0, len(lines)-tailLines):], "")
 }
+
+// LogPath returns the file that holds the output.
+func (p *Process) LogPath() string { return p.spec.LogPath }

@@ -68,7 +68,7 @@ func (s *script) read(word string) (err error) {
 	case name == "exit":
 		var code uint64
 		code, err = strconv.ParseUint(argument, 10, 8)
-		s.exitCode = int32(code) //nolint:gosec // It has eight bits.
+		s.exitCode = int32(code)
 	case name == crash, name == oom, name == noexec, name == unhealthy:
 		s.failure = name
 		if hasArgument {

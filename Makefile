@@ -1,0 +1,47 @@
+# Every target needs only Go; it builds or fetches the rest on first use.
+
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
+
+.PHONY: help demo dev test soak bench lint generate dist programs
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: ## Deploy the examples on a local cluster, and show the result.
+	@go run ./test/demo
+
+dev: ## Run a local cluster and the controller until Ctrl-C, and print its KUBECONFIG.
+	@go build -o bin/demo ./test/demo && exec bin/demo -dev
+
+# Tests mostly wait for a cluster, so more of them run at once than there are cores.
+test: programs ## Run the tests. ARGS go to go test.
+	go test -parallel 8 -timeout 15m $(ARGS) ./...
+
+soak: programs ## Run every fault point and the long random sequences, with the race detector.
+	HEADWAY_SOAK=1 go test -race -count 1 -parallel 8 -timeout 4h $(ARGS) ./test/...
+
+bench: ## Run benchmarks. ARGS=-help lists the options and the scenarios.
+	@go run ./test/bench $(ARGS)
+
+lint: ## Run the linters.
+	$(GOLANGCI_LINT) run ./...
+
+generate: ## Rewrite the generated code, CRDs and docs.
+	go generate ./...
+
+dist: ## Build an archive in dist/ for each of PLATFORMS, such as "linux/amd64 darwin/arm64".
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -buildvcs=true -ldflags '-s -w' -o dist/stage/headway ./cmd/headway; \
+		cp $(wildcard LICENSE README.md) dist/stage; \
+		(cd dist/stage && tar -czf ../headway_$(VERSION)_$${os}_$$arch.tar.gz *); \
+	done
+	rm -r dist/stage
+	cd dist && shasum -a 256 *.tar.gz > checksums.txt
+
+# A first build of Kubernetes takes minutes, which must not count against a test's timeout.
+programs:
+	@go run ./test/programs/prepare
