@@ -155,6 +155,9 @@ type frame struct {
 	Object json.RawMessage `json:"object"`
 }
 
+// opened is the type of the frame that stream puts first.
+const opened = "OPENED"
+
 // stream passes each event of a watch to handle, until either fails or the server ends the watch.
 func (o *Observer) stream(ctx context.Context, path string, q query, parameters url.Values, handle func(frame) error) error {
 	parameters.Set("watch", "true")
@@ -165,6 +168,9 @@ func (o *Observer) stream(ctx context.Context, path string, q query, parameters 
 		return err
 	}
 	defer body.Close()
+	if err := handle(frame{Type: opened}); err != nil {
+		return err
+	}
 	// Events come one to a line. Unlike a json.Decoder, this keeps no buffer the size of the largest one.
 	lines := bufio.NewReaderSize(body, 512)
 	for {

@@ -205,10 +205,12 @@ func (s *scene) probing(r *run) *Cause {
 	if r.spec.Startup != nil && !r.Started {
 		name = "startup"
 	}
-	if r.State.Running == nil || budget == 0 {
+	switch {
+	case r.State.Running == nil, budget == 0 && (r.init || r.pod.podSpec().RestartPolicy != "Always"):
 		return nil
-	}
-	if s.past(r.State.Running.StartedAt.Add(max(budget, leastProbeBudget))) {
+	case budget == 0:
+		return r.cause(CodePodStarting, Progressing, "is running, but is not ready yet")
+	case s.past(r.State.Running.StartedAt.Add(max(budget, leastProbeBudget))):
 		return r.cause(CodeProbeFailing, Blocked, "fails its %s probe", name)
 	}
 	return r.cause(CodePodStarting, Progressing, "has not passed its %s probe yet", name)

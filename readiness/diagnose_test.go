@@ -16,7 +16,9 @@ func replicaFailure(message string) string {
 	return `conditions: [{type: ReplicaFailure, status: "True", reason: FailedCreate, message: ` + quote(message) + `}]`
 }
 
-func refusedPods(message string) world { return of(workload("Deployment", "", replicaFailure(message))) }
+func refusedPods(message string) world {
+	return of(workload("Deployment", "", replicaFailure(message)))
+}
 
 func TestPodsThatCannotBeCreatedNameTheRefusal(t *testing.T) {
 	quota := forbidden + "exceeded quota: q, requested: pods=1, used: pods=7, limited: pods=7"
@@ -105,6 +107,7 @@ func TestPodsThatDoNotStartNameWhatTheyLack(t *testing.T) {
 		{"nothing wrong", creating(), "Progressing PodStarting", ""},
 		{"Secret volume", creating(unmounted), "Blocked SecretMissing", "Pod ns/web-new-* -> Secret ns/db"},
 		{"Secret volume, Events unreadable", creating().without("Event"), "Blocked SecretMissing", ""},
+		{"a volume that nothing mounts", creating(dbSecret).without("Event"), "Progressing PodStarting", ""},
 		{"Secret volume, Secrets unreadable", creating(unmounted).without("Secret"), "Blocked SecretMissing", ""},
 		{"Pods unreadable", creating(unmounted).without("Pod"), "Progressing RollingOut", ""},
 		{"Secret since created", creating(unmounted, dbSecret), "Progressing PodStarting", "exists now"},
@@ -151,7 +154,7 @@ func TestRunningPodsAreBlockedOnlyByFaultsThatRepeatOrLast(t *testing.T) {
 		{"backing off", runs("", backOff+"{exitCode: 1, message: hunter2}}"), "Blocked CrashLoop", crashes},
 		{"between crashes", runs("", "restartCount: 3, state: {running: {startedAt: NOW}}, lastState: {terminated: {exitCode: 1}}"), "Blocked CrashLoop", crashes},
 		{"just crashed again", runs("", "restartCount: 3, state: {terminated: {exitCode: 1}}"), "Blocked CrashLoop", crashes},
-		{"crashed long ago", runs("", "restartCount: 3, state: {running: {startedAt: OLD}}, lastState: {terminated: {exitCode: 1}}"), "Progressing RollingOut", ""},
+		{"crashed long ago", runs("", "restartCount: 3, state: {running: {startedAt: OLD}}, lastState: {terminated: {exitCode: 1}}"), "Progressing PodStarting", ""},
 		{"killed once", runs("", "state: {terminated: {exitCode: 137, reason: OOMKilled}}"), "Progressing PodStarting", "out of memory"},
 		{"killed again", runs("", backOff+"{exitCode: 137, reason: OOMKilled}}"), "Blocked OutOfMemory", ""},
 		{"start error", runs("", backOff+"{exitCode: 128, reason: StartError, message: 'hunter2: exec format error'}}"), "Blocked ContainerCannotStart", "exec format error"},

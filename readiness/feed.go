@@ -21,7 +21,7 @@ const (
 
 var errNoInitialState = errors.New("the watch ended before its initial state")
 
-// change is what a feed learned: an error, one object, or else the whole state.
+// change is what a feed learned: an error, one object or the whole state. With none, an earlier error is over.
 type change struct {
 	err     error
 	one     *object
@@ -44,6 +44,8 @@ type feed struct {
 	initial map[string]*object
 	// polling is set while watching is refused.
 	polling bool
+	// failed is set if the last round ended in an error.
+	failed bool
 }
 
 func (f *feed) run(ctx context.Context) {
@@ -56,7 +58,7 @@ func (f *feed) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if err != nil {
+		if f.failed = err != nil; f.failed {
 			f.deliver(change{err: err})
 		}
 		// What a diagnosis is refused, it does without.
@@ -188,6 +190,12 @@ func (f *feed) watch(ctx context.Context, path string) error {
 }
 
 func (f *feed) receive(event frame) error {
+	if event.Type == opened {
+		if f.failed && f.initial == nil {
+			f.deliver(change{})
+		}
+		return nil
+	}
 	rules := f.rules
 	if event.Type == "BOOKMARK" {
 		rules = nil

@@ -91,6 +91,15 @@ func TestAHookCountsAsStartedUnlessItIsKnownNotToHave(t *testing.T) {
 	}
 }
 
+func TestOnlyAWaitThatHasLastedIsDiagnosed(t *testing.T) {
+	for generation, want := range map[string]bool{"1": true, "2": false} {
+		s := of(strings.Replace(deployment, "generation: 1,", "generation: "+generation+",", 1)).scene(t)
+		if s.began = noon; s.lasting() != want {
+			t.Errorf("an old Deployment at generation %s, observed at 1: diagnosed at once = %v", generation, !want)
+		}
+	}
+}
+
 func TestHealthChecksDecideInOrder(t *testing.T) {
 	check := func(kind, current, inProgress, failed string) Options {
 		checks, err := CompileChecks([]Check{{"example.com/v2", kind, current, inProgress, failed}})

@@ -110,12 +110,17 @@ type podSpec struct {
 }
 
 type container struct {
-	Name          string `json:"name"`
-	Image         string `json:"image"`
-	RestartPolicy string `json:"restartPolicy"`
-	Startup       *probe `json:"startupProbe"`
-	Readiness     *probe `json:"readinessProbe"`
-	Liveness      *probe `json:"livenessProbe"`
+	Name          string  `json:"name"`
+	Image         string  `json:"image"`
+	RestartPolicy string  `json:"restartPolicy"`
+	Startup       *probe  `json:"startupProbe"`
+	Readiness     *probe  `json:"readinessProbe"`
+	Liveness      *probe  `json:"livenessProbe"`
+	Mounts        []mount `json:"volumeMounts"`
+}
+
+type mount struct {
+	Name string `json:"name"`
 }
 
 type probe struct {

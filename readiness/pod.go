@@ -108,7 +108,12 @@ func missingIn(message, namespace string) (Ref, bool) {
 // mounted returns the Secrets and ConfigMaps without which the Pod's volumes cannot be set up.
 func mounted(pod *object) []Ref {
 	var refs []Ref
+	containers := slices.Concat(pod.podSpec().InitContainers, pod.podSpec().Containers)
 	for _, v := range pod.podSpec().Volumes {
+		// The kubelet skips a volume that no container mounts.
+		if !slices.ContainsFunc(containers, func(c container) bool { return slices.Contains(c.Mounts, mount{v.Name}) }) {
+			continue
+		}
 		sources := []mountable{v.mountable}
 		if v.Projected != nil {
 			sources = v.Projected.Sources

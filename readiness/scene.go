@@ -21,6 +21,8 @@ type subject struct {
 	absent bool
 	// err is why the object cannot be read at present.
 	err error
+	// overdue reports that the object was already waiting when it was first seen, as after a restart or a retry.
+	overdue bool
 	// changed is when this generation was first seen.
 	changed time.Time
 
@@ -41,7 +43,10 @@ func (t *subject) observe(o *object) {
 	if t.absent = o == nil || (o.UID != t.UID && t.UID != "" && (t.Goal == Complete || t.Goal == Gone)); t.absent {
 		return
 	}
-	if t.last == nil || t.last.Generation != o.Generation {
+	if t.changed.IsZero() {
+		t.overdue = time.Since(o.CreationTimestamp) > diagnoseAfter+time.Second && (o.ref.Group != "apps" || o.caughtUp())
+	}
+	if t.changed.IsZero() || t.last.Generation != o.Generation {
 		t.changed = time.Now()
 	}
 	t.last = o
@@ -123,7 +128,7 @@ func (s *scene) slowUntil(when time.Time) Verdict {
 
 // lasting reports whether the wait has gone on long enough to spend requests on explaining it.
 func (s *scene) lasting() bool {
-	return s.inspecting || s.past(s.began.Add(diagnoseAfter))
+	return s.inspecting || s.overdue || s.past(s.began.Add(diagnoseAfter))
 }
 
 // lookup is the query for an object along a chain. Of most, all that matters is that they exist.

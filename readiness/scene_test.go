@@ -144,7 +144,7 @@ spec: {containers: [{name: app, image: "web:2", ` + container + `}], ` + spec + 
 const placed = "nodeName: a, restartPolicy: Always,"
 
 func waitingPod(reason, message string) string {
-	return pod(placed+`volumes: [{name: v, secret: {secretName: db}}]`, "",
+	return pod(placed+`volumes: [{name: v, secret: {secretName: db}}, {name: idle, secret: {secretName: unused}}]`, "volumeMounts: [{name: v}]",
 		`phase: Pending, containerStatuses: [{name: app, state: {waiting: {reason: `+reason+`, message: `+quote(message)+`}}}]`)
 }
 

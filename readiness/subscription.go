@@ -35,7 +35,7 @@ func (w *Watch) refresh(t *tracked, s *scene) {
 			t.observe(shared.items[t.Name])
 			return
 		}
-		t.own = query{Ref: t.Ref}
+		t.own, t.dropped = query{Ref: t.Ref}, true
 	}
 	if !s.inspecting && !w.followed.take(t) {
 		return
@@ -68,7 +68,7 @@ func (w *Watch) read(t *tracked, q query) *subscription {
 	sub := w.sources[q]
 	if sub == nil {
 		var seeds []*object
-		if q == t.own && t.seen && !t.absent {
+		if q == t.own && t.seen && !t.absent && !t.dropped {
 			seeds = append(seeds, t.last)
 		}
 		sub = w.subscribe(q, q.of(t.Ref) || q.of(claimKind) || t.Goal == Reachable, seeds)
@@ -161,8 +161,9 @@ func (sub *subscription) apply(c change) []*tracked {
 			sub.err = nil // The feed tries again, which is cheaper than a stream for each member.
 			return nil
 		}
-	case c.one == nil:
+	case c.all != nil:
 		sub.known, sub.items = true, c.all
+	case c.one == nil:
 	case sub.members != nil && sub.members[c.one.Name] == nil:
 		return nil
 	case c.deleted:

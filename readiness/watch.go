@@ -48,6 +48,8 @@ type tracked struct {
 	index int
 	// own is the query that follows the target itself.
 	own query
+	// dropped is set once the object has left a shared stream. Its last state is then no point to resume from.
+	dropped bool
 	// reads are the subscriptions that the last judgement used.
 	reads []*subscription
 	timer *time.Timer
