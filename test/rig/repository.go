@@ -24,16 +24,22 @@ type Repository struct {
 	mu        sync.Mutex
 	entries   map[string]map[string]map[string]any // By chart name, then by version.
 	padding   []byte
-	files     map[string][]byte
+	files     map[string]file
 	downloads int
 	fetches   int
 	down      bool
 	delay     time.Duration
 }
 
+type file struct {
+	content []byte
+	header  http.Header
+	isChart bool
+}
+
 // NewRepository starts an empty repository.
 func NewRepository() *Repository {
-	r := &Repository{entries: map[string]map[string]map[string]any{}, files: map[string][]byte{}}
+	r := &Repository{entries: map[string]map[string]map[string]any{}, files: map[string]file{}}
 	r.server = httptest.NewServer(http.HandlerFunc(r.serve))
 	return r
 }
@@ -64,13 +70,14 @@ func (r *Repository) Add(chart fs.FS) error {
 
 // AddArchive publishes a packaged chart, in place of any with its name and version.
 func (r *Repository) AddArchive(archive []byte) (name, version string, err error) {
-	entry, err := metadataOf(archive)
+	metadata, err := metadataOf(archive)
 	if err != nil {
 		return "", "", err
 	}
-	name, version = fmt.Sprint(entry["name"]), fmt.Sprint(entry["version"])
-	file := name + "-" + version + ".tgz"
-	entry["urls"] = []string{file}
+	name, version = fmt.Sprint(metadata["name"]), fmt.Sprint(metadata["version"])
+	path := name + "-" + version + ".tgz"
+	entry := maps.Clone(metadata)
+	entry["urls"] = []string{path}
 	entry["digest"] = fmt.Sprintf("%x", sha256.Sum256(archive))
 
 	r.mu.Lock()
@@ -79,9 +86,9 @@ func (r *Repository) AddArchive(archive []byte) (name, version string, err error
 		r.entries[name] = map[string]map[string]any{}
 	}
 	r.entries[name][version] = entry
-	r.files[file] = archive
+	r.files[path] = file{content: archive, isChart: true}
 	delete(r.files, indexFile)
-	return name, version, nil
+	return name, version, r.addToRegistry(name, version, metadata, archive)
 }
 
 // PadIndex adds about that many bytes of other charts' entries to the index.
@@ -166,34 +173,36 @@ func (r *Repository) serve(w http.ResponseWriter, request *http.Request) {
 	case <-request.Context().Done():
 		return
 	}
-	content, status := r.read(strings.TrimPrefix(request.URL.Path, "/"))
+	f, status := r.read(strings.TrimPrefix(request.URL.Path, "/"))
 	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+	w.Header().Set("Content-Length", fmt.Sprint(len(f.content)))
+	maps.Copy(w.Header(), f.header)
 	w.WriteHeader(status)
-	_, _ = w.Write(content) // Fails only if the client has gone.
+	_, _ = w.Write(f.content) // Fails only if the client has gone.
 }
 
-func (r *Repository) read(file string) (content []byte, status int) {
+func (r *Repository) read(path string) (f file, status int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	f, found := r.files[path]
 	switch {
 	case r.down:
-		return nil, http.StatusServiceUnavailable
-	case file == indexFile:
+		return file{}, http.StatusServiceUnavailable
+	case path == indexFile:
 		r.fetches++
-		if r.files[file] == nil {
+		if !found {
 			index, err := r.index()
 			if err != nil {
-				return []byte(err.Error()), http.StatusInternalServerError
+				return file{content: []byte(err.Error())}, http.StatusInternalServerError
 			}
-			r.files[file] = index
+			r.files[path] = file{content: index}
 		}
-	case r.files[file] == nil:
-		return nil, http.StatusNotFound
-	default:
+	case !found:
+		return file{}, http.StatusNotFound
+	case f.isChart:
 		r.downloads++
 	}
-	return r.files[file], http.StatusOK
+	return r.files[path], http.StatusOK
 }
 
 func (r *Repository) index() ([]byte, error) {

@@ -24,20 +24,23 @@ func TestHelmReadsTheRepositoryUnlessItIsDown(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	template := func() ([]byte, error) {
-		cmd := exec.CommandContext(t.Context(), helm, "template", "app", "--repo", repo.URL())
+	template := func(source ...string) ([]byte, error) {
+		cmd := exec.CommandContext(t.Context(), helm, append([]string{"template"}, source...)...)
 		cmd.Env = []string{"HOME=" + t.TempDir(), "TMPDIR=" + os.TempDir()}
 		return cmd.CombinedOutput()
 	}
 
-	if out, err := template(); err != nil || !strings.Contains(string(out), "version: 1.10.0") {
+	if out, err := template("app", "--repo", repo.URL()); err != nil || !strings.Contains(string(out), "version: 1.10.0") {
 		t.Fatalf("%v: %s", err, out)
 	}
 	if repo.Downloads() != 1 || repo.IndexFetches() != 1 {
 		t.Errorf("counted %d downloads and %d index fetches, want one of each", repo.Downloads(), repo.IndexFetches())
 	}
+	if out, err := template(repo.OCIURL()+"/app", "--plain-http"); err != nil || !strings.Contains(string(out), "version: 1.10.0") {
+		t.Errorf("as a registry: %v: %s", err, out)
+	}
 	repo.SetDown(true)
-	if out, err := template(); err == nil || !strings.Contains(string(out), "503") {
+	if out, err := template("app", "--repo", repo.URL()); err == nil || !strings.Contains(string(out), "503") {
 		t.Errorf("%v: %s", err, out)
 	}
 }
