@@ -66,7 +66,7 @@ func (s *scene) waiting(r *run) *Cause {
 	case "ErrImageNeverPull":
 		return r.cause(CodeImageNotFound, Blocked, "needs image %q, which is not on the node and may not be pulled", r.spec.Image)
 	case "ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "SignatureValidationFailed", "ImageInspectError":
-		return pullFailure(r, s.pullError(r))
+		return s.withPullSecret(r, pullFailure(r, s.pullError(r)))
 	case "CreateContainerConfigError":
 		return s.misconfigured(r, message)
 	case "CreateContainerError", "RunContainerError":
@@ -89,7 +89,7 @@ func (s *scene) invalidImage(r *run) *Cause {
 func (s *scene) pullError(r *run) string {
 	text := cmp.Or(backOffLead().ReplaceAllString(r.State.Waiting.Message, ""), s.pullErrors[r.spec.Image])
 	if text == "" {
-		events, _ := s.events(r.pod)
+		events := s.events(r.pod)
 		lead := fmt.Sprintf("Failed to pull image %q: ", r.spec.Image)
 		if i := slices.IndexFunc(events, func(event *object) bool { return strings.HasPrefix(event.Message, lead) }); i >= 0 {
 			text = strings.TrimPrefix(events[i].Message, lead)
@@ -117,6 +117,23 @@ func pullFailure(r *run, text string) *Cause {
 		code, reason = CodeImageNotFound, "not found"
 	}
 	return r.cause(code, Blocked, "cannot pull image %s", joined(strconv.Quote(r.spec.Image), reason))
+}
+
+// withPullSecret blames a missing pull Secret only once a pull is denied: a public image does without it.
+func (s *scene) withPullSecret(r *run, cause *Cause) *Cause {
+	if cause.Code != CodeImagePullDenied {
+		return cause
+	}
+	for _, name := range r.pod.podSpec().PullSecrets {
+		ref := secretKind.named(s.Namespace, name.Name)
+		if ref.Name == "" {
+			continue
+		}
+		if o, known := s.find(ref); known && o == nil {
+			return s.missing(ref)
+		}
+	}
+	return cause
 }
 
 func (s *scene) misconfigured(r *run, message string) *Cause {
@@ -188,8 +205,7 @@ func (s *scene) killingProbe(r *run, exit *stateDetail) string {
 	if (r.spec.Liveness == nil && r.spec.Startup == nil) || (exit.ExitCode != 0 && !killedBySignal(exit)) {
 		return ""
 	}
-	events, _ := s.events(r.pod)
-	for _, event := range events {
+	for _, event := range s.events(r.pod) {
 		for _, probe := range []string{"liveness", "startup"} {
 			if event.Reason == "Killing" && strings.HasPrefix(event.Message, fmt.Sprintf("Container %s failed %s probe", r.Name, probe)) {
 				return probe

@@ -87,6 +87,15 @@ func TestCostFollowsTheTargets(t *testing.T) {
 			w.Stop()
 			s.watching(0)
 		},
+		"a missing Secret is awaited on three streams": func(s *site) {
+			s.watch(s.apply(deployment("web", mountsSecret))).says("SecretMissing")
+			cluster.Eventually(s, func() error {
+				if open := s.proxy.Snapshot().OpenWatches(); len(open) != 3 || open.By(proxy.Request.Class)["watch secrets"].Requests != 1 {
+					return fmt.Errorf("want watches on the Deployment, its Pods and the Secret:\n%s", open)
+				}
+				return nil
+			})
+		},
 		"objects with a label in common share a stream": func(s *site) {
 			targets, finish := s.widgets(20, "release: a")
 			w := s.watch(targets...)
@@ -222,10 +231,13 @@ func BenchmarkBlockedWatch(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapInuse + stats.StackInuse)
 	}
-	for _, c := range []struct{ image, pod, code string }{{"sim.test/absent", "", "ImageNotFound"}, {"web", mountsSecret, "SecretMissing"}} {
+	for _, c := range []struct{ image, pod, code string }{
+		{"sim.test/absent", "", "ImageNotFound"}, {"web", mountsSecret, "SecretMissing"}, {"web", mountsClaim, "StorageClassMissing"},
+	} {
 		b.Run(c.code, func(b *testing.B) {
 			s := newSite(b)
 			s.connect(local.Config())
+			s.apply(claim("absent"))
 			web := s.apply(deployment(c.image, c.pod))
 			s.watch(web).says(c.code)
 			for b.Loop() {

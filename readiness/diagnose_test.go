@@ -129,6 +129,7 @@ func TestPodsThatDoNotStartNameWhatTheyLack(t *testing.T) {
 		{"absent tag, older kubelet", of(deployment, waitingPod("ImagePullBackOff", `Back-off pulling image "web:2"`), event("pod-uid", "1", "Failed", `Failed to pull image "web:2": not found`)), "Blocked ImageNotFound", ""},
 		{"never pull", waits("ErrImageNeverPull", ""), "Blocked ImageNotFound", ""},
 		{"unauthorised", waits("ErrImagePull", "401 Unauthorized"), "Blocked ImagePullDenied", ""},
+		{"pull Secret", of(deployment, strings.Replace(waitingPod("ErrImagePull", "401 Unauthorized"), placed, placed+"imagePullSecrets: [{}, {name: key}],", 1)), "Blocked SecretMissing", "Secret ns/key"},
 		{"throttled", waits("ErrImagePull", "429 Too Many Requests"), "Blocked RegistryUnavailable", ""},
 		{"registry down", waits("ErrImagePull", "dial tcp: lookup r: no such host"), "Blocked RegistryUnavailable", ""},
 		{"unknown pull error", waits("ErrImagePull", "odd"), "Blocked ImagePullFailed", "odd"},

@@ -79,7 +79,7 @@ func webhookFailure(ref Ref, message string) *Cause {
 		service := serviceKind.named(match[2], match[1])
 		// A certificate is only refused by an endpoint that is ready already.
 		if cause = cause.from(service); !containsAny(message, "x509:", "tls:") {
-			cause.until(service, Reachable)
+			return cause.until(service, Reachable)
 		}
 	}
 	return cause

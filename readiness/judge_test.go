@@ -170,10 +170,11 @@ func TestRandomTextIsNeverTerminalAndMakesOneBoundedLine(t *testing.T) {
 		worlds = append(worlds, of(deployment, waitingPod(reason, "?")))
 	}
 	for range 500 {
-		var text string
-		for range 1 + random.IntN(12) {
-			text += pieces[random.IntN(len(pieces))]
+		parts := make([]string, 1+random.IntN(12))
+		for i := range parts {
+			parts[i] = pieces[random.IntN(len(pieces))]
 		}
+		text := strings.Join(parts, "")
 		w := worlds[random.IntN(len(worlds))]
 		w.objects = strings.Split(strings.ReplaceAll(strings.Join(w.objects, "|"), "'?'", fmt.Sprintf("%+q", text)), "|")
 		cause := w.scene(t).judge().cause

@@ -42,9 +42,9 @@ type site struct {
 	observer *readiness.Observer
 }
 
-func newSite(t testing.TB) *site {
-	t.Helper()
-	s := &site{TB: t, ns: local.Namespace(t), proxy: local.Proxy(t)}
+func newSite(tb testing.TB) *site {
+	tb.Helper()
+	s := &site{TB: tb, ns: local.Namespace(tb), proxy: local.Proxy(tb)}
 	client, err := rest.HTTPClientFor(local.Config())
 	s.check(err)
 	s.mapper, err = apiutil.NewDynamicRESTMapper(local.Config(), client)
@@ -217,11 +217,11 @@ template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image
 func deployment(image, pod string) string { return app("Deployment", image, "", pod, "") }
 
 func job(spec, restartPolicy string, images ...string) string {
-	var containers string
+	var containers strings.Builder
 	for i, image := range images {
-		containers += fmt.Sprintf("{name: c%d, image: %q},", i, image)
+		fmt.Fprintf(&containers, "{name: c%d, image: %q},", i, image)
 	}
-	return `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {template: {spec: {restartPolicy: ` + restartPolicy + `, containers: [` + containers + `]}}, ` + spec + `}}`
+	return `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {template: {spec: {restartPolicy: ` + restartPolicy + `, containers: [` + containers.String() + `]}}, ` + spec + `}}`
 }
 
 func claim(class string) string {

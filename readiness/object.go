@@ -101,25 +101,24 @@ type podSpec struct {
 	InitContainers []container `json:"initContainers"`
 	Containers     []container `json:"containers"`
 	Volumes        []volume    `json:"volumes"`
-	Gates          []struct {
-		Name string `json:"name"`
-	} `json:"schedulingGates"`
+	Gates          []reference `json:"schedulingGates"`
+	PullSecrets    []reference `json:"imagePullSecrets"`
 	ReadinessGates []struct {
 		Type string `json:"conditionType"`
 	} `json:"readinessGates"`
 }
 
 type container struct {
-	Name          string  `json:"name"`
-	Image         string  `json:"image"`
-	RestartPolicy string  `json:"restartPolicy"`
-	Startup       *probe  `json:"startupProbe"`
-	Readiness     *probe  `json:"readinessProbe"`
-	Liveness      *probe  `json:"livenessProbe"`
-	Mounts        []mount `json:"volumeMounts"`
+	Name          string      `json:"name"`
+	Image         string      `json:"image"`
+	RestartPolicy string      `json:"restartPolicy"`
+	Startup       *probe      `json:"startupProbe"`
+	Readiness     *probe      `json:"readinessProbe"`
+	Liveness      *probe      `json:"livenessProbe"`
+	Mounts        []reference `json:"volumeMounts"`
 }
 
-type mount struct {
+type reference struct {
 	Name string `json:"name"`
 }
 

@@ -48,6 +48,12 @@ func (s *scene) beingCreated(pod *object) *Cause {
 	if !s.inspecting && !s.past(pod.CreationTimestamp.Add(diagnoseAfter)) {
 		return starting
 	}
+	// For as long as that object is missing, Events can add nothing, and their stream is saved.
+	if slices.Contains(mounted(pod), s.unmountable) && !pod.holds("PodReadyToStartContainers") {
+		if o, known := s.find(s.unmountable); known && o == nil {
+			return s.missing(s.unmountable)
+		}
+	}
 	event := s.latestEvent(pod, "FailedMount", "FailedMapVolume", "FailedAttachVolume", "SuccessfulAttachVolume",
 		"FailedCreatePodSandBox", "NetworkNotReady", "NodeNotReady", "Pulling", "Pulled")
 	switch {
@@ -80,6 +86,7 @@ func (s *scene) absentVolume(pod *object) *Cause {
 	for _, ref := range mounted(pod) {
 		if slices.Contains(complaints, ref) {
 			if cleared = s.needs(ref); cleared.Code != CodePodStarting {
+				s.unmountable = ref
 				return cleared
 			}
 		} else if seen.err != nil {
@@ -111,7 +118,7 @@ func mounted(pod *object) []Ref {
 	containers := slices.Concat(pod.podSpec().InitContainers, pod.podSpec().Containers)
 	for _, v := range pod.podSpec().Volumes {
 		// The kubelet skips a volume that no container mounts.
-		if !slices.ContainsFunc(containers, func(c container) bool { return slices.Contains(c.Mounts, mount{v.Name}) }) {
+		if !slices.ContainsFunc(containers, func(c container) bool { return slices.Contains(c.Mounts, reference{v.Name}) }) {
 			continue
 		}
 		sources := []mountable{v.mountable}

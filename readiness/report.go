@@ -29,7 +29,7 @@ func (v Verdict) gravity() int {
 }
 
 // Cause says why a goal is not met. Causes in a Report are shared, and must not be modified.
-type Cause struct {
+type Cause struct { //nolint:errname // It is part of a report first, and an error only where a wait ends.
 	Code    Code    `json:"code"`
 	Verdict Verdict `json:"verdict"`
 	// Chain leads from the target to the root cause. A generated Pod name ends in "*" in place of its random part.

@@ -253,7 +253,8 @@ func TestTheServersRefusalsAreExplained(t *testing.T) {
 			target, err := s.try(manifests[len(manifests)-1])
 			cause := readiness.ExplainError(target.Ref, err)
 			if cause == nil {
-				s.Fatalf("no cause for %v", err)
+				s.Errorf("no cause for %v", err)
+				return
 			}
 			got := describe(readiness.Report{Verdict: cause.Verdict, Cause: cause})
 			if slices.ContainsFunc(strings.Split(want, "..."), func(part string) bool { return !strings.Contains(got, part) }) || strings.Contains(got, "31337") {

@@ -30,6 +30,8 @@ type subject struct {
 	started               bool
 	lastExit, lastBlocker string
 	pullErrors            map[string]string
+	// unmountable is the object that the Pods were last found to lack for a volume.
+	unmountable Ref
 	// currentSet is the ReplicaSet of a Deployment's revision, once that has been looked up.
 	currentSet struct{ revision, name string }
 }
@@ -151,19 +153,18 @@ func (s *scene) find(ref Ref) (o *object, known bool) {
 	return seen.items[ref.Name], seen.known
 }
 
-// events returns the Events of an object, newest first, and whether they are known.
-func (s *scene) events(o *object) (events []*object, known bool) {
+// events returns the Events of an object, newest first.
+func (s *scene) events(o *object) []*object {
 	seen := s.look(eventsOf(o))
 	// Times have a resolution of a second, and come from many clocks. The order of writes is exact.
 	return slices.SortedFunc(maps.Values(seen.items), func(a, b *object) int {
 		return cmp.Or(cmp.Compare(len(b.ResourceVersion), len(a.ResourceVersion)), cmp.Compare(b.ResourceVersion, a.ResourceVersion))
-	}), seen.known
+	})
 }
 
 // latestEvent returns the newest Event that has one of the reasons, or an empty one.
 func (s *scene) latestEvent(o *object, reasons ...string) *object {
-	events, _ := s.events(o)
-	for _, event := range events {
+	for _, event := range s.events(o) {
 		if slices.Contains(reasons, event.Reason) {
 			return event
 		}
@@ -186,7 +187,7 @@ func (s *scene) collectEvents() {
 	if o == nil || o.ref.of(secretKind) {
 		return
 	}
-	events, _ := s.events(o)
+	events := s.events(o)
 	for _, event := range slices.Backward(events[:min(len(events), maxEvidenceEvents)]) {
 		s.evidence.Events = append(s.evidence.Events, Event{
 			Object: o.ref, Type: oneLine(event.Type, maxDetail), Reason: oneLine(event.Reason, maxDetail), Message: oneLine(event.Message, maxDetail),

@@ -28,7 +28,7 @@ type fixture struct {
 	about string
 }
 
-func parse(t testing.TB, text string, opts *Options) fixture {
+func parse(t *testing.T, text string, opts *Options) fixture {
 	t.Helper()
 	text = strings.NewReplacer("NOW", "'2026-01-01T11:59:55Z'", "OLD", "'2026-01-01T11:00:00Z'").Replace(text)
 	data, err := yaml.YAMLToJSON([]byte(text))
@@ -48,7 +48,7 @@ func parse(t testing.TB, text string, opts *Options) fixture {
 	return fixture{o, head.About}
 }
 
-func (w world) scene(t testing.TB) *scene {
+func (w world) scene(t *testing.T) *scene {
 	t.Helper()
 	var all []fixture
 	for _, text := range w.objects {
