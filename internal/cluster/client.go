@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
+
+	"github.com/headwaycd/headway/readiness"
 )
 
 // Client acts on one cluster as one identity. It is safe for concurrent use.
@@ -19,6 +21,8 @@ type Client struct {
 	HTTP   *http.Client
 	// Discovery knows the kinds that the cluster serves.
 	Discovery *Discovery
+	// Observer judges and watches objects.
+	Observer *readiness.Observer
 	// FieldManager is the name under which the client writes.
 	FieldManager string
 
@@ -61,5 +65,9 @@ func assemble(config *rest.Config, httpClient *http.Client, served *Discovery, f
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Config: config, HTTP: httpClient, Discovery: served, FieldManager: fieldManager, rest: restClient}, nil
+	observer, err := readiness.NewObserver(config, httpClient, served.Mapper())
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Config: config, HTTP: httpClient, Discovery: served, Observer: observer, FieldManager: fieldManager, rest: restClient}, nil
 }

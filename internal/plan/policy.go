@@ -67,7 +67,7 @@ func activeStrategy(hr *helmv2.HelmRelease) strategy {
 }
 
 func singleAttempt(hr *helmv2.HelmRelease) bool {
-	return hr.Annotations[v1alpha1.RetryAnnotation] == "never"
+	return hr.Annotations[v1alpha1.RetryAnnotation] == v1alpha1.RetryNever
 }
 
 // remediationDue reports whether the spec asks to undo the latest revision, which failed for the

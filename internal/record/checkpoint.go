@@ -96,9 +96,13 @@ type Failure struct {
 	Code    readiness.Code    `json:"code,omitempty"`
 	Verdict readiness.Verdict `json:"verdict,omitempty"`
 	Message string            `json:"message"`
+	// Blocker, once met, makes another attempt worthwhile before its time.
+	Blocker *readiness.Target `json:"blocker,omitempty"`
 	// Cancelled means that the attempt was overtaken, and is not counted.
 	Cancelled bool `json:"cancelled,omitempty"`
 }
+
+func (f *Failure) Error() string { return f.Message }
 
 // Running reports whether the operation is under way.
 func (c *Checkpoint) Running() bool { return c != nil && c.Ended.IsZero() }

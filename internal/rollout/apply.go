@@ -1,0 +1,139 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/headwaycd/headway/internal/cluster"
+	"github.com/headwaycd/headway/internal/manifest"
+	"github.com/headwaycd/headway/internal/plan"
+	"github.com/headwaycd/headway/internal/record"
+	"github.com/headwaycd/headway/readiness"
+)
+
+// apply sends the manifest's objects, then deletes those that earlier revisions had and it has not.
+func (x *run) apply(ctx context.Context) (*Wait, error) {
+	// A hook may share its name with an object, and must not be cleared up again once that exists.
+	if len(x.at.Hooks) > 0 {
+		if err := x.save(ctx); err != nil {
+			return nil, err
+		}
+	}
+	before, err := x.earlierObjects(ctx, x.record.Version)
+	if err != nil {
+		return nil, err
+	}
+	obstacle, err := x.applyObjects(ctx, before)
+	if err != nil {
+		return nil, err
+	}
+	if obstacle != nil {
+		return x.obstructed(obstacle)
+	}
+	x.StopWatching()
+	if len(before.objects) == 0 {
+		return nil, nil
+	}
+	current, err := x.objectsOf(ctx, x.record)
+	if err != nil {
+		return nil, err
+	}
+	_, err = x.deleteOwned(ctx, before.without(current), true)
+	return nil, err
+}
+
+// applyObjects goes on past an obstacle, and returns the first: what clears it may come later in the manifest.
+func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cause, error) {
+	objects, err := x.record.Objects()
+	if err != nil {
+		return nil, &readiness.Cause{Code: readiness.CodeManifestInvalid, Verdict: readiness.Blocked, Detail: err.Error()}
+	}
+	w := x.writer(x.record, before, x.at.Operation)
+	obstacles := make([]*readiness.Cause, len(objects))
+	x.applied = make([][]byte, len(objects))
+	var mu sync.Mutex
+	err = inOrder(objects, kindOfObject, func(i int, object manifest.Object) error {
+		p, err := x.place(ctx, object, i)
+		var created bool
+		if err == nil {
+			x.applied[i], created, err = w.put(ctx, p)
+		}
+		if cause, ok := errors.AsType[*readiness.Cause](err); ok && passes(cause) {
+			obstacles[i] = ownKindIsSlow(cause, objects)
+			return nil
+		}
+		if created && x.options.CleanupOnFail {
+			mu.Lock()
+			defer mu.Unlock()
+			x.at.Created, x.unsaved = append(x.at.Created, i), true
+		}
+		return err
+	})
+	if i := slices.IndexFunc(obstacles, func(cause *readiness.Cause) bool { return cause != nil }); i >= 0 && err == nil {
+		return obstacles[i], nil
+	}
+	return nil, err
+}
+
+// ownKindIsSlow keeps a release from being called blocked by a CRD that it has only just applied.
+func ownKindIsSlow(cause *readiness.Cause, objects []manifest.Object) *readiness.Cause {
+	if cause.Code != readiness.CodeKindNotServed || cause.Blocker == nil || !definesGroup(objects, cause.Blocker.Group) {
+		return cause
+	}
+	slow := *cause
+	slow.Verdict = readiness.Progressing
+	return &slow
+}
+
+func (x *run) writer(rec *record.Record, before *earlier, op plan.Operation) *writer {
+	w := &writer{
+		client: x.Client, serverSide: rec.ServerSide(), replace: x.options.Replace, stamp: manifest.Ownership(x.Name, x.Namespace),
+		write:    cluster.Write{Force: x.options.ForceConflicts, Strict: rec.ServerSide() && !x.options.NoValidation},
+		previous: before.oldest, migrate: before.foreignFields,
+	}
+	if op == plan.OpRollback {
+		w.previous = before.newest
+	}
+	return w
+}
+
+// awaitObjects waits for the manifest's objects to be ready.
+func (x *run) awaitObjects(ctx context.Context) (*Wait, error) {
+	if !x.options.Wait {
+		x.StopWatching()
+		return nil, nil
+	}
+	if err := x.watchObjects(ctx); err != nil {
+		return nil, err
+	}
+	return x.await(ctx)
+}
+
+func (x *run) watchObjects(ctx context.Context) error {
+	if x.watching(forStep) {
+		return nil
+	}
+	objects, err := x.objectsOf(ctx, x.record)
+	if err != nil {
+		return err
+	}
+	options := readiness.Options{Legacy: x.options.LegacyWait, WaitForJobs: x.options.WaitForJobs, Checks: x.options.Checks}
+	targets := make([]readiness.Target, len(objects))
+	for i, object := range objects {
+		targets[i].Ref = object.ref
+		if x.applied != nil {
+			targets[i].Observed = x.applied[object.index]
+		}
+		options.Release = append(options.Release, object.ref)
+	}
+	for _, index := range x.hooksOf(record.StepPostHooks) {
+		hook := x.record.Hooks[index]
+		if later, err := x.hookObjects(ctx, index); err == nil && !runsOnce(hook) && len(later) > 0 {
+			options.Later = append(options.Later, later[0].ref)
+		}
+	}
+	x.startWatch(x.key(forStep), targets, options)
+	return nil
+}

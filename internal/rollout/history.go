@@ -1,0 +1,103 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/release/common"
+
+	"github.com/headwaycd/headway/internal/record"
+)
+
+// lastDeployed returns the newest revision that is marked deployed, or zero.
+func lastDeployed(history record.History) int {
+	for _, head := range slices.Backward(history) {
+		if head.Status == common.StatusDeployed {
+			return head.Version
+		}
+	}
+	return 0
+}
+
+// Untidy reports whether more than one revision is marked deployed.
+func (r *Release) Untidy() bool {
+	newest := lastDeployed(r.History())
+	return slices.ContainsFunc(r.History(), func(head record.Head) bool { return head.Status == common.StatusDeployed && head.Version < newest })
+}
+
+// Tidy leaves the newest deployed revision as the only one, and prunes the history.
+func (r *Release) Tidy(ctx context.Context, options Options) error {
+	if err := r.prune(ctx, options.MaxHistory); err != nil {
+		return err
+	}
+	return r.supersedeBefore(ctx, lastDeployed(r.History()))
+}
+
+func (x *run) supersede(ctx context.Context) error { return x.supersedeBefore(ctx, x.record.Version) }
+
+func (r *Release) supersedeBefore(ctx context.Context, version int) error {
+	for _, head := range r.History() {
+		if head.Status != common.StatusDeployed || head.Version >= version {
+			continue
+		}
+		rec, err := r.Load(ctx, head)
+		if err != nil {
+			return err
+		}
+		rec.Info.Status = common.StatusSuperseded
+		if err := r.store.Update(ctx, rec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prune deletes the oldest revisions beyond a limit, but never the latest or the last deployed one.
+func (r *Release) prune(ctx context.Context, limit int) error {
+	history, deployed := r.History(), lastDeployed(r.History())
+	for _, head := range history {
+		if limit <= 0 || len(r.History()) <= limit || head.Version == history.Latest().Version {
+			break
+		}
+		if head.Version != deployed {
+			if err := r.store.Delete(ctx, head); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// purge deletes every record. The latest goes last, since its checkpoint says that the rest is to go.
+func (x *run) purge(ctx context.Context) error {
+	if len(x.at.Hooks) > 0 && len(x.History()) > 1 {
+		if err := x.save(ctx); err != nil {
+			return err
+		}
+	}
+	return x.Purge(ctx)
+}
+
+// Purge deletes the records of a release that has been uninstalled.
+func (r *Release) Purge(ctx context.Context) error {
+	for _, head := range r.History() {
+		if err := r.store.Delete(ctx, head); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unlock marks the latest revision, whose operation was abandoned, as failed. Nothing is deleted,
+// even if that was an uninstall.
+func (r *Release) Unlock(ctx context.Context) error {
+	rec, err := r.Load(ctx, *r.History().Latest())
+	if err != nil {
+		return err
+	}
+	r.StopWatching()
+	rec.Info.Description = fmt.Sprintf("Release unlocked from stale state '%s'", rec.Info.Status)
+	rec.Info.Status, rec.Checkpoint = common.StatusFailed, nil
+	return r.store.Update(ctx, rec)
+}

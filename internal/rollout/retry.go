@@ -1,0 +1,188 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/headwaycd/headway/internal/plan"
+	"github.com/headwaycd/headway/internal/record"
+	"github.com/headwaycd/headway/readiness"
+)
+
+// pendingStatus returns the record's status while an operation is under way.
+func pendingStatus(op plan.Operation) (common.Status, string) {
+	switch op {
+	case plan.OpInstall:
+		return common.StatusPendingInstall, "Initial install underway"
+	case plan.OpUpgrade:
+		return common.StatusPendingUpgrade, "Preparing upgrade"
+	case plan.OpRollback:
+		return common.StatusPendingRollback, "Preparing rollback"
+	default:
+		return common.StatusUninstalling, "Deletion in progress"
+	}
+}
+
+// Retry takes the latest revision's failed operation up again. It applies the manifest again and
+// reruns the hook that failed, but no Job or Pod that succeeded, and it re-attaches to one that still runs.
+func (r *Release) Retry(ctx context.Context, options Options) error {
+	x, err := r.resume(ctx, options)
+	if err != nil {
+		return err
+	}
+	if run := x.at.OpenHook(); run != nil {
+		report, err := x.inspectHook(ctx, run.Index)
+		if err != nil {
+			return err
+		}
+		if pending(report.Verdict) || report.Verdict == readiness.Done {
+			return x.reopen(ctx)
+		}
+		x.closeHook(run, releasev1.HookPhaseFailed)
+	}
+	x.StopWatching()
+	// What the failure cleared away, the hook that runs again may need.
+	x.at.Hooks = slices.DeleteFunc(x.at.Hooks, func(run record.HookRun) bool {
+		if run.Step != x.at.Step || run.Index < 0 || run.Index >= len(x.record.Hooks) {
+			return false
+		}
+		hook := x.record.Hooks[run.Index]
+		return !runsOnce(hook) && deletedOn(hook, releasev1.HookSucceeded)
+	})
+	if !x.at.Operation.Uninstalls() && (x.at.Step == record.StepWait || x.at.Step == record.StepPostHooks) {
+		x.at.Step = record.StepApply
+	}
+	return x.reopen(ctx)
+}
+
+// Finish takes a failed operation up again where it stopped, for Follow has seen its wait satisfied.
+func (r *Release) Finish(ctx context.Context, options Options) error {
+	x, err := r.resume(ctx, options)
+	if err != nil {
+		return err
+	}
+	return x.reopen(ctx)
+}
+
+func (x *run) reopen(ctx context.Context) error {
+	x.at.Failure, x.at.Ended = nil, time.Time{}
+	x.restartClock()
+	x.at.Began = x.at.Since
+	if x.at.Operation == plan.OpTest {
+		return x.save(ctx)
+	}
+	x.record.Info.Status, x.record.Info.Description = pendingStatus(x.at.Operation)
+	x.at.Deadline = x.deadline()
+	x.stamp(x.at)
+	return x.store.Update(ctx, x.record)
+}
+
+// Interrupt ends the running operation as a timeout would: a hook that is at work is left alone.
+func (r *Release) Interrupt(ctx context.Context, options Options, reason string) error {
+	x, err := r.resume(ctx, options)
+	if err != nil {
+		return err
+	}
+	x.at.Failure, x.unsaved = &record.Failure{Verdict: readiness.Failed, Message: reason}, true
+	if r.wait != nil {
+		if cause := r.wait.watch.Report().Cause; cause != nil {
+			x.at.Failure.Code, x.at.Failure.Message = cause.Code, reason+": "+cause.Error()
+		}
+	}
+	return x.end(ctx)
+}
+
+// Cancellation is how far Cancel has got.
+type Cancellation struct {
+	// Wait is set while a hook is in the way. Call Cancel again when it is due.
+	Wait *Wait
+	// Replaced names a hook that this call deleted while it was at work, since it had outlasted its timeout.
+	Replaced *readiness.Ref
+}
+
+// Cancel ends the latest revision's operation because something else is wanted now. A hook that is
+// at work may be a migration, so it is given until its timeout, and only then deleted.
+func (r *Release) Cancel(ctx context.Context, options Options, reason string) (Cancellation, error) {
+	x, err := r.resume(ctx, options)
+	if err != nil {
+		return Cancellation{}, err
+	}
+	var result Cancellation
+	if run := x.at.OpenHook(); run != nil && x.at.Operation == plan.OpTest {
+		x.closeHook(run, releasev1.HookPhaseFailed)
+	} else if run != nil {
+		if result, err = x.settleHook(ctx, run); err != nil || result.Wait != nil {
+			return result, err
+		}
+	}
+	x.StopWatching()
+	if x.at.Failure == nil {
+		x.at.Failure, x.unsaved = &record.Failure{Verdict: readiness.Failed, Message: reason, Cancelled: true}, true
+	}
+	if err := x.end(ctx); err != nil || !x.at.Operation.Uninstalls() {
+		return result, err
+	}
+	return result, r.Unlock(ctx)
+}
+
+// settleHook brings an open hook to an end, or returns a wait for that.
+func (x *run) settleHook(ctx context.Context, run *record.HookRun) (Cancellation, error) {
+	if x.watching(forHookRemoval(run.Index)) {
+		return x.awaitRemoval(run), nil
+	}
+	report, err := x.inspectHook(ctx, run.Index)
+	if err != nil {
+		return Cancellation{}, err
+	}
+	deadline := run.Started.Add(x.options.Timeout)
+	switch {
+	case report.Verdict == readiness.Done:
+		x.closeHook(run, releasev1.HookPhaseSucceeded)
+		return Cancellation{}, nil
+	case !pending(report.Verdict):
+		x.closeHook(run, releasev1.HookPhaseFailed)
+		return Cancellation{}, nil
+	case atWork(report) && time.Now().Before(deadline):
+		return Cancellation{Wait: &Wait{Step: x.at.Step, Report: report, Deadline: deadline, Due: deadline}}, nil
+	}
+	targets := make([]readiness.Target, len(report.Objects))
+	for i, object := range report.Objects {
+		// Its Pods must have gone before the next hook starts.
+		options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}
+		if targets[i], err = x.delete(ctx, placed{ref: object.Ref}, options); err != nil {
+			return Cancellation{}, err
+		}
+	}
+	x.startWatch(x.key(forHookRemoval(run.Index)), lingeringOnly(targets), readiness.Options{})
+	result := x.awaitRemoval(run)
+	if atWork(report) {
+		result.Replaced = &report.Objects[0].Ref
+	}
+	return result, nil
+}
+
+func (x *run) awaitRemoval(run *record.HookRun) Cancellation {
+	if report := x.wait.watch.Report(); report.Verdict != readiness.Done {
+		return Cancellation{Wait: &Wait{Step: x.at.Step, Report: report}}
+	}
+	x.closeHook(run, releasev1.HookPhaseFailed)
+	return Cancellation{}
+}
+
+// inspectHook reads an open hook afresh, and leaves a watch on it.
+func (x *run) inspectHook(ctx context.Context, index int) (readiness.Report, error) {
+	if err := x.watchHook(ctx, index); err != nil {
+		return readiness.Report{}, err
+	}
+	return x.inspect(ctx), ctx.Err()
+}
+
+// atWork reports whether one of the hooks has started a container and has not ended.
+func atWork(report readiness.Report) bool {
+	return slices.ContainsFunc(report.Objects, func(object readiness.ObjectReport) bool { return pending(object.Verdict) && object.Started })
+}
