@@ -133,7 +133,7 @@ func (x *run) runHook(ctx context.Context, index int) (*Wait, error) {
 	targets := make([]readiness.Target, len(objects))
 	for i, object := range objects {
 		targets[i] = readiness.Target{Ref: object.ref, Goal: readiness.Complete}
-		if targets[i].Observed, err = x.createHook(ctx, object, attach); err != nil {
+		if targets[i].Observed, err = x.createHook(ctx, object, attach && !updatedInPlace(x.record.Hooks[index])); err != nil {
 			return nil, err
 		}
 	}
@@ -173,4 +173,9 @@ func (x *run) hookFailed(index int, err error) error {
 	}
 	failure.Message = fmt.Sprintf("%s hook: %s", eventOf(x.at.Operation, x.at.Step), failure.Message)
 	return failure
+}
+
+// updatedInPlace reports whether a hook's object from an earlier revision stays, and is applied over.
+func updatedInPlace(hook *releasev1.Hook) bool {
+	return !runsOnce(hook) && !deletedOn(hook, releasev1.HookBeforeHookCreation)
 }
