@@ -36,6 +36,8 @@ type Write struct {
 	DryRun bool
 	// MetadataOnly has the server answer with the object's metadata alone.
 	MetadataOnly bool
+	// Status writes to the status subresource.
+	Status bool
 }
 
 // Resolve returns where a manifest's object lives, given the release's namespace. If the cluster
@@ -147,6 +149,9 @@ func (c *Client) prepare(r *rest.Request, contentType string, body []byte, write
 	}
 	if write.DryRun {
 		r.Param("dryRun", metav1.DryRunAll)
+	}
+	if write.Status {
+		r.SubResource("status")
 	}
 	if write.MetadataOnly {
 		r.SetHeader("Accept", acceptMetadata)

@@ -95,16 +95,18 @@ func NextRetry(hr *helmv2.HelmRelease) (time.Time, bool) {
 }
 
 // NoteInputs records the inputs as the last attempted. If they or the generation are new, or a
-// reset was requested, the release starts over: no failures, no pause and no stall.
-func NoteInputs(hr *helmv2.HelmRelease, desired Inputs, reset bool) {
+// reset was requested, the release starts over: no failures, no pause and no stall. It reports whether it did.
+func NoteInputs(hr *helmv2.HelmRelease, desired Inputs, reset bool) bool {
 	status := &hr.Status
-	if reset || status.LastAttemptedGeneration != hr.Generation || status.LastAttemptedRevision != desired.ChartVersion ||
-		status.LastAttemptedConfigDigest != desired.Values {
+	changed := reset || status.LastAttemptedGeneration != hr.Generation || status.LastAttemptedRevision != desired.ChartVersion ||
+		status.LastAttemptedConfigDigest != desired.Values
+	if changed {
 		StartOver(hr)
 	}
 	status.LastAttemptedGeneration = hr.Generation
 	status.LastAttemptedRevision = desired.ChartVersion
 	status.LastAttemptedConfigDigest = desired.Values
+	return changed
 }
 
 // StartOver zeroes the counters, and ends a pause or a stall.

@@ -23,7 +23,7 @@ const (
 	Cancel Action = "cancel"
 	// Unlock marks someone else's abandoned operation as failed.
 	Unlock Action = "unlock"
-	// Tidy marks older deployed revisions as superseded.
+	// Tidy closes older revisions that still claim to be current.
 	Tidy Action = "tidy"
 	// Test runs the chart's tests.
 	Test Action = "test"
@@ -86,7 +86,7 @@ func Decide(hr *helmv2.HelmRelease, seen Observation) Decision {
 		return Decision{Action: Forget}
 	case leaving:
 		return Decision{Action: Uninstall}
-	case seen.StaleDeployed:
+	case seen.Untidy:
 		return Decision{Action: Tidy}
 	case seen.Desired == nil:
 		return Decision{Action: Hold}

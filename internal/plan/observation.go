@@ -87,14 +87,14 @@ type Observation struct {
 	// Desired is nil while the chart or the values cannot be determined.
 	Desired *Inputs
 	Latest  Revision
-	// StaleDeployed means that an older revision than a deployed one is still marked deployed.
-	StaleDeployed bool
+	// Untidy means that a revision before a deployed one still claims to be current.
+	Untidy bool
 	// RollbackTarget is the newest good revision before the latest, or zero.
 	RollbackTarget int
 	// Moved means that the spec names another release than the one that was made for it.
 	Moved bool
 	// Force is an unhandled forceAt request.
 	Force bool
-	// Unblocked means that the named obstacle to an attempt that wrote no record has gone.
+	// Unblocked ends a pause: what stopped the last attempt has gone, or someone has asked for a pass.
 	Unblocked bool
 }

@@ -26,7 +26,7 @@ func (x *run) end(ctx context.Context) error {
 	case op.Uninstalls():
 		info.Status, info.Description = common.StatusUninstalled, "Uninstallation complete"
 		// An older revision that is still deployed would be taken for a live release.
-		if err := x.supersede(ctx); err != nil {
+		if err := x.closeBefore(ctx, x.record.Version); err != nil {
 			return err
 		}
 	case op == plan.OpInstall:

@@ -20,32 +20,38 @@ func lastDeployed(history record.History) int {
 	return 0
 }
 
-// Untidy reports whether more than one revision is marked deployed.
-func (r *Release) Untidy() bool {
-	newest := lastDeployed(r.History())
-	return slices.ContainsFunc(r.History(), func(head record.Head) bool { return head.Status == common.StatusDeployed && head.Version < newest })
+// overtaken reports whether a record claims to be current, though a later one is.
+func overtaken(head record.Head, current int) bool {
+	return head.Version < current && (head.Status == common.StatusDeployed || head.Status.IsPending() && head.Checkpoint != nil)
 }
 
-// Tidy leaves the newest deployed revision as the only one, and prunes the history.
+// Untidy reports whether a revision before the last deployed one is still marked deployed, or was
+// left pending when the helm command overtook it.
+func (r *Release) Untidy() bool {
+	current := lastDeployed(r.History())
+	return slices.ContainsFunc(r.History(), func(head record.Head) bool { return overtaken(head, current) })
+}
+
+// Tidy prunes the history, and closes the revisions that make it Untidy.
 func (r *Release) Tidy(ctx context.Context, options Options) error {
 	if err := r.prune(ctx, options.MaxHistory); err != nil {
 		return err
 	}
-	return r.supersedeBefore(ctx, lastDeployed(r.History()))
+	return r.closeBefore(ctx, lastDeployed(r.History()))
 }
 
-func (x *run) supersede(ctx context.Context) error { return x.supersedeBefore(ctx, x.record.Version) }
-
-func (r *Release) supersedeBefore(ctx context.Context, version int) error {
+func (r *Release) closeBefore(ctx context.Context, current int) error {
 	for _, head := range r.History() {
-		if head.Status != common.StatusDeployed || head.Version >= version {
+		if !overtaken(head, current) {
 			continue
 		}
 		rec, err := r.Load(ctx, head)
 		if err != nil {
 			return err
 		}
-		rec.Info.Status = common.StatusSuperseded
+		if rec.Info.Status = common.StatusSuperseded; head.Status.IsPending() {
+			rec.Info.Status, rec.Info.Description, rec.Checkpoint = common.StatusFailed, "Overtaken by a later revision", nil
+		}
 		if err := r.store.Update(ctx, rec); err != nil {
 			return err
 		}

@@ -144,3 +144,13 @@ func (r *Release) stamp(checkpoint *record.Checkpoint) {
 
 // now is in UTC and to the millisecond, which keeps checkpoints short.
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+
+// Objects returns where a revision's objects live, leaving out kinds that are not served.
+func (r *Release) Objects(ctx context.Context, rec *record.Record) ([]cluster.Ref, error) {
+	objects, err := r.objectsOf(ctx, rec)
+	refs := make([]cluster.Ref, len(objects))
+	for i, object := range objects {
+		refs[i] = object.ref
+	}
+	return refs, err
+}

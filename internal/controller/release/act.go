@@ -1,0 +1,254 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/headwaycd/headway/internal/plan"
+	"github.com/headwaycd/headway/internal/record"
+)
+
+// act carries out a decision, and reports whether the pass is done.
+func (p *pass) act(ctx context.Context, decision plan.Decision, seen *observation) (bool, error) {
+	release, op := p.m.release, seen.Latest.Operation
+	switch decision.Action {
+	case plan.Release:
+		return p.release(ctx, seen)
+	case plan.Advance:
+		return p.advance(ctx, op)
+	case plan.Retry:
+		return p.retry(ctx, seen)
+	case plan.Finish:
+		return false, p.begun(ctx, op, release.Finish(ctx, p.options(op)))
+	case plan.Cancel:
+		return p.cancel(ctx, seen)
+	case plan.Unlock:
+		return false, p.unlock(ctx, seen.head)
+	case plan.Tidy:
+		return false, p.tidy(ctx)
+	case plan.Test:
+		p.markReleased()
+		return false, p.begun(ctx, plan.OpTest, release.BeginTest(ctx, *seen.Desired, p.options(plan.OpTest)))
+	case plan.Rollback:
+		return false, p.rollBack(ctx, seen)
+	case plan.Remediate:
+		return false, p.uninstall(ctx, plan.OpUninstallRemediation, *seen.Desired)
+	case plan.Uninstall:
+		return false, p.uninstall(ctx, plan.OpUninstall, plan.Inputs{})
+	case plan.Forget:
+		return p.forgetRelease(ctx)
+	case plan.Settle:
+		return true, p.settle(ctx)
+	case plan.Hold:
+		p.reportHold(seen.hold)
+	case plan.WaitForLock, plan.WaitForHook:
+		p.reportLock(decision, seen)
+	case plan.Pause:
+		p.reportPause(decision.Until, seen)
+	case plan.Stall:
+		p.reportStall(decision.Reason)
+	}
+	return true, nil
+}
+
+// release begins an install or an upgrade, once the dependencies are ready and the chart is at hand.
+func (p *pass) release(ctx context.Context, seen *observation) (bool, error) {
+	held, err := p.checkDependencies(ctx)
+	chart, chartHeld := p.fetchChart()
+	if held == nil && err == nil {
+		if held = chartHeld; held == nil {
+			held, err = p.readValues(ctx, true)
+		}
+	}
+	switch {
+	case err != nil:
+		return false, err
+	case held != nil:
+		p.reportHold(held)
+		return true, nil
+	case p.m.values.digest != seen.Desired.Values:
+		p.inputs.desired.Values = p.m.values.digest
+		return false, nil
+	}
+	op, err := p.m.release.NextOperation(ctx)
+	if err != nil {
+		return false, err
+	}
+	desired := p.Desired(p.hr, op, chart, p.inputs.values)
+	desired.Inputs, desired.OCIDigest = *seen.Desired, p.inputs.chart.OCIDigest
+	if seen.Force {
+		desired.Force = p.hr.Annotations[meta.ForceRequestAnnotation]
+	}
+	draft, err := p.m.release.Render(ctx, op, desired, p.options(op))
+	if err == nil {
+		err = p.m.release.Begin(ctx, draft, p.options(op))
+	}
+	if _, failed := errors.AsType[*record.Failure](err); err == nil || failed {
+		p.requests.force = false
+		p.unset(BlockedCondition, helmv2.RemediatedCondition, helmv2.TestSuccessCondition)
+		if seen.Latest.State == plan.Absent {
+			p.hr.Status.ClearHistory()
+		}
+	}
+	return false, p.begun(ctx, op, err)
+}
+
+// begun accounts for an attempt to begin an operation, or to take one up again.
+func (p *pass) begun(ctx context.Context, op plan.Operation, err error) error {
+	failure, failed := errors.AsType[*record.Failure](err)
+	if err != nil && !failed {
+		return err
+	}
+	p.requests.pass = false
+	p.m.blocker.attempting()
+	p.m.unwatchValues()
+	if failed && op.Releases() {
+		desired, release := p.inputs.desired, p.m.release
+		p.reportFailure(op, failure, &helmv2.Snapshot{
+			Name: release.Name, Namespace: release.Namespace, ChartName: desired.ChartName, ChartVersion: desired.ChartVersion,
+			ConfigDigest: desired.Values, OCIDigest: p.inputs.chart.OCIDigest,
+		}, time.Now())
+		return nil
+	} else if failed {
+		return err
+	}
+	plan.MarkRunning(p.hr, op)
+	_, err = p.syncSnapshots(ctx)
+	return err
+}
+
+// advance carries the running operation on. The status is written first: it must name the release
+// before any of its objects exist, and must say that there will be an outcome to count.
+func (p *pass) advance(ctx context.Context, op plan.Operation) (bool, error) {
+	if plan.MarkRunning(p.hr, op); !p.flushedRunning() {
+		p.reportRunning(op, nil)
+		p.echoRequests()
+		if err := p.flush(ctx); err != nil {
+			return false, err
+		}
+	}
+	waiting, err := p.m.release.Advance(ctx, p.options(op))
+	if waiting != nil && err == nil {
+		p.reportRunning(op, waiting)
+	}
+	return waiting != nil, err
+}
+
+// flushedRunning reports whether the stored status knows of the running operation.
+func (p *pass) flushedRunning() bool {
+	stored := &helmv2.HelmRelease{Status: p.stored}
+	before, now := p.stored.History.Latest(), p.hr.Status.History.Latest()
+	return plan.InFlight(stored) && before != nil && before.Digest == now.Digest
+}
+
+func (p *pass) retry(ctx context.Context, seen *observation) (bool, error) {
+	op := seen.Latest.Operation
+	if op.Releases() {
+		held, err := p.checkDependencies(ctx)
+		if held != nil || err != nil {
+			p.reportHold(held)
+			return true, err
+		}
+		if outdated, err := p.m.release.Outdated(ctx); err != nil {
+			return false, err
+		} else if outdated {
+			return p.release(ctx, seen)
+		}
+	} else {
+		p.requests.force = p.requests.force && p.hr.DeletionTimestamp.IsZero() && seen.Desired == nil
+	}
+	return false, p.begun(ctx, op, p.m.release.Retry(ctx, p.options(op)))
+}
+
+func (p *pass) cancel(ctx context.Context, seen *observation) (bool, error) {
+	op, reason := seen.Latest.Operation, "the chart, the values or the spec have changed"
+	switch {
+	case !p.hr.DeletionTimestamp.IsZero():
+		reason = "the HelmRelease is being deleted"
+	case seen.Force:
+		reason = "a new attempt was forced"
+	}
+	result, err := p.m.release.Cancel(ctx, p.options(op), reason)
+	if result.Replaced != nil {
+		p.notify(notice{kind: corev1.EventTypeWarning, reason: "HookReplaced", message: fmt.Sprintf(
+			"The hook %s has outlasted its timeout and was deleted, because %s", result.Replaced, reason)})
+	}
+	if result.Wait != nil && err == nil {
+		p.reportHookInTheWay(result.Wait, reason)
+	}
+	return result.Wait != nil, err
+}
+
+func (p *pass) unlock(ctx context.Context, head *record.Head) error {
+	status, version := head.Status, head.Version
+	if err := p.m.release.Unlock(ctx); err != nil {
+		return err
+	}
+	p.unset(BlockedCondition)
+	p.notify(notice{kind: corev1.EventTypeNormal, reason: pendingReleaseReason, message: fmt.Sprintf(
+		"Unlocked Helm release %s/%s.v%d in %s state", p.m.release.Namespace, p.m.release.Name, version, status)})
+	return nil
+}
+
+func (p *pass) tidy(ctx context.Context) error {
+	if err := p.m.release.Tidy(ctx, p.options(plan.OpUpgrade)); err != nil || !p.m.release.Holds(p.m.release.History().Latest()) {
+		return err
+	}
+	_, err := p.syncSnapshots(ctx)
+	return err
+}
+
+func (p *pass) rollBack(ctx context.Context, seen *observation) error {
+	if err := p.confirmInputs(ctx); err != nil {
+		return err
+	}
+	release := p.m.release
+	head := *release.History().Find(seen.RollbackTarget)
+	rec, err := release.Load(ctx, head)
+	if err != nil {
+		return err
+	}
+	snapshot, _, err := StrangerSnapshot(p.hr, rec)
+	if err != nil {
+		return err
+	}
+	content := StrangerContent(p.hr, snapshot, plan.Inputs{})
+	if head.Checkpoint != nil {
+		content = head.Checkpoint.Content
+	}
+	return p.begun(ctx, plan.OpRollback, release.BeginRollback(ctx, head, content, *seen.Desired, snapshot.OCIDigest, p.options(plan.OpRollback)))
+}
+
+func (p *pass) uninstall(ctx context.Context, op plan.Operation, wanted plan.Inputs) error {
+	if err := p.confirmInputs(ctx); err != nil {
+		return err
+	}
+	if op == plan.OpUninstall {
+		plan.StartOver(p.hr)
+		p.unset(BlockedCondition, helmv2.RemediatedCondition, helmv2.TestSuccessCondition)
+	}
+	return p.begun(ctx, op, p.m.release.BeginUninstall(ctx, op, wanted, p.options(op)))
+}
+
+// confirmInputs reads everything afresh that a rollback or an uninstall rests on.
+func (p *pass) confirmInputs(ctx context.Context) error {
+	if desired := p.inputs.desired; desired != nil {
+		held, err := p.readValues(ctx, true)
+		if err != nil {
+			return err
+		}
+		if held != nil || p.m.values.digest != desired.Values {
+			return errConflict
+		}
+		if err := p.confirmSource(ctx); err != nil {
+			return err
+		}
+	}
+	return p.confirm(ctx)
+}

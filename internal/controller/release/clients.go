@@ -1,0 +1,151 @@
+package release
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"sync"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/auth"
+	authutils "github.com/fluxcd/pkg/auth/utils"
+	tokencache "github.com/fluxcd/pkg/cache"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/headwaycd/headway/internal/cluster"
+)
+
+const clientsCached, tokensCached = 4096, 100
+
+// Clients gives each release the client of its identity. Clients are shared between releases with
+// the same credentials, and only those.
+type Clients struct {
+	local  *cluster.Client
+	reader client.Client
+	policy Policy
+	tokens func() (*tokencache.TokenCache, error)
+
+	mu    sync.Mutex
+	known *lru.Cache
+}
+
+// remoteKey identifies credentials by their content, so a rotation makes a new client.
+type remoteKey struct {
+	namespace string
+	digest    [sha256.Size]byte
+}
+
+type impersonationKey struct {
+	base                      *cluster.Client
+	namespace, serviceAccount string
+}
+
+// NewClients returns the clients of releases in local's cluster. reader reads their kubeconfigs, without a cache.
+func NewClients(local *cluster.Client, reader client.Client, policy Policy) *Clients {
+	return &Clients{
+		local: local, reader: reader, policy: policy, known: lru.New(clientsCached),
+		tokens: sync.OnceValues(func() (*tokencache.TokenCache, error) { return tokencache.NewTokenCache(tokensCached) }),
+	}
+}
+
+// kubeconfigName returns the kind and the name of the object that a release's kubeConfig refers to.
+func kubeconfigName(hr *helmv2.HelmRelease) string {
+	switch ref := hr.Spec.KubeConfig; {
+	case ref.SecretRef != nil:
+		return secretKind.Kind + "/" + ref.SecretRef.Name
+	case ref.ConfigMapRef != nil:
+		return configMapKind.Kind + "/" + ref.ConfigMapRef.Name
+	}
+	return "none"
+}
+
+// For returns the client that applies a release, waits for it and keeps its records.
+func (c *Clients) For(ctx context.Context, hr *helmv2.HelmRelease) (*cluster.Client, error) {
+	if hr.Spec.KubeConfig == nil {
+		return c.Local(hr)
+	}
+	remote, err := c.remote(ctx, hr)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig in %s: %w", kubeconfigName(hr), err)
+	}
+	return c.impersonate(remote, hr)
+}
+
+// Local returns a release's identity in the cluster that holds the HelmRelease.
+func (c *Clients) Local(hr *helmv2.HelmRelease) (*cluster.Client, error) {
+	return c.impersonate(c.local, hr)
+}
+
+func (c *Clients) impersonate(base *cluster.Client, hr *helmv2.HelmRelease) (*cluster.Client, error) {
+	account := c.policy.serviceAccount(hr)
+	if account == "" {
+		return base, nil
+	}
+	return c.shared(impersonationKey{base, hr.Namespace, account}, func() (*cluster.Client, error) { return base.Impersonate(hr.Namespace, account) })
+}
+
+func (c *Clients) remote(ctx context.Context, hr *helmv2.HelmRelease) (*cluster.Client, error) {
+	read := c.workloadIdentity
+	if hr.Spec.KubeConfig.SecretRef != nil {
+		read = c.kubeconfig
+	}
+	config, content, err := read(ctx, hr)
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = c.local.Config.UserAgent
+	return c.shared(remoteKey{hr.Namespace, sha256.Sum256(content)}, func() (*cluster.Client, error) {
+		return cluster.New(config, c.local.FieldManager)
+	})
+}
+
+func (c *Clients) kubeconfig(ctx context.Context, hr *helmv2.HelmRelease) (config *rest.Config, content []byte, err error) {
+	ref := hr.Spec.KubeConfig.SecretRef
+	var secret corev1.Secret
+	if err := c.reader.Get(ctx, types.NamespacedName{Namespace: hr.Namespace, Name: ref.Name}, &secret); err != nil {
+		return nil, nil, err
+	}
+	keys := []string{"value", "value.yaml"}
+	if ref.Key != "" {
+		keys = []string{ref.Key}
+	}
+	for _, key := range keys {
+		if content = secret.Data[key]; len(content) > 0 {
+			config, err = cluster.ParseKubeconfig(content, c.policy.Kubeconfig)
+			return config, content, err
+		}
+	}
+	return nil, nil, fmt.Errorf("it has no key %q", keys[0])
+}
+
+// workloadIdentity asks a cloud provider, or this cluster, for a token to another cluster.
+func (c *Clients) workloadIdentity(ctx context.Context, hr *helmv2.HelmRelease) (config *rest.Config, content []byte, err error) {
+	tokens, err := c.tokens()
+	if err != nil {
+		return nil, nil, err
+	}
+	involved := tokencache.InvolvedObject{Kind: helmv2.HelmReleaseKind, Name: hr.Name, Namespace: hr.Namespace, Operation: tokencache.OperationReconcile}
+	config, err = authutils.GetRESTConfig(ctx, *hr.Spec.KubeConfig, hr.Namespace, c.reader, auth.WithCache(*tokens, involved))
+	if err != nil {
+		return nil, nil, err
+	}
+	return config, fmt.Append(nil, config.Host, "\n", config.BearerToken, "\n", config.CAData), nil
+}
+
+func (c *Clients) shared(key lru.Key, build func() (*cluster.Client, error)) (*cluster.Client, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	value, _ := c.known.Get(key)
+	if known, ok := value.(*cluster.Client); ok {
+		return known, nil
+	}
+	built, err := build()
+	if err == nil {
+		c.known.Add(key, built)
+	}
+	return built, err
+}
