@@ -3,6 +3,7 @@ package manifest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -101,27 +102,28 @@ func FromJSON(source string, data []byte) ([]Object, error) {
 	if len(data) == 0 || string(data) == "null" {
 		return nil, nil
 	}
-	var objects []Object
-	type item struct {
-		data []byte
-		list head
+	return flatten(source, data, head{})
+}
+
+func flatten(source string, data []byte, list head) ([]Object, error) {
+	h, data, err := readHead(data, list)
+	if err != nil {
+		return nil, err
 	}
-	for queue := []item{{data: data}}; len(queue) > 0; queue = queue[1:] {
-		h, data, err := readHead(queue[0].data, queue[0].list)
+	if h.Items == nil {
+		return []Object{h.object(source, data)}, nil
+	}
+	var items []json.RawMessage
+	if list.Items != nil || json.Unmarshal(h.Items, &items) != nil {
+		return nil, fmt.Errorf("the items of a %s are not a list of objects", cmp.Or(list.Kind, h.Kind))
+	}
+	var objects []Object
+	for _, item := range items {
+		found, err := flatten(source, item, h)
 		if err != nil {
 			return nil, err
 		}
-		if h.Items == nil {
-			objects = append(objects, h.object(source, data))
-			continue
-		}
-		var items []json.RawMessage
-		if json.Unmarshal(h.Items, &items) != nil {
-			return nil, fmt.Errorf("the items of a %s are not a list", h.Kind)
-		}
-		for _, data := range items {
-			queue = append(queue, item{data, h})
-		}
+		objects = append(objects, found...)
 	}
 	return objects, nil
 }

@@ -139,7 +139,7 @@ func (c *child) causeOfDeath(limits Limits, err error) error {
 // exceeded reports a render that was stopped from outside, so that nothing is known of what it depended on.
 func exceeded(format string, args ...any) *Error {
 	err := failure(Limit, format, args...)
-	err.DependsOnCluster = true
+	err.DependsOnCluster, err.stopped = true, true
 	return err
 }
 

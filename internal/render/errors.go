@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -27,7 +28,8 @@ type Error struct {
 	// Message names the file and line where it can. It may quote values: see Redactor.
 	Message string
 
-	lookup error
+	lookup  error
+	stopped bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -41,20 +43,24 @@ func failure(kind ErrorKind, format string, args ...any) *Error {
 	return &Error{Kind: kind, Message: printable(shorten(strings.TrimSpace(fmt.Sprintf(format, args...))))}
 }
 
+// boundary matches the end of a line, or of a position in a template error.
+var boundary = regexp.MustCompile(`\n|[>)]: `)
+
 // shorten drops the middle of a long message, since a chain of includes has its cause last.
-// It drops whole lines, so that what remains of a secret value is still recognised.
+// It cuts only at a boundary, so that what remains of a secret value is still recognised.
 func shorten(message string) string {
 	if len(message) <= maxMessageBytes {
 		return message
 	}
 	start, end := message[:maxMessageBytes/2], message[len(message)-maxMessageBytes/2:]
-	if i := strings.LastIndexByte(start, '\n'); i >= 0 {
-		start = start[:i]
-	} else {
-		start, _, _ = strings.Cut(start, ": ")
+	keep, skip := strings.IndexByte(start, ':')+1, len(end)
+	if cuts := boundary.FindAllStringIndex(start, -1); cuts != nil {
+		keep = cuts[len(cuts)-1][1]
 	}
-	_, end, _ = strings.Cut(end, "\n")
-	return strings.TrimSpace(start + "\n[...]\n" + end)
+	if cut := boundary.FindStringIndex(end); cut != nil {
+		skip = cut[1]
+	}
+	return strings.TrimSpace(strings.TrimSpace(start[:keep]) + "\n[...]\n" + end[skip:])
 }
 
 // printable keeps a chart's text from controlling a terminal.

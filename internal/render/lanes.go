@@ -7,9 +7,12 @@ import (
 	"time"
 )
 
+// ErrBusy reports a slow render that found no room. It is transient: waiting would tie up the caller instead.
+var ErrBusy = errors.New("this chart is slow to render, and other slow charts are being rendered")
+
 var errEvicted = errors.New("the render gave way to others")
 
-// queuedOverruns is how many overruns a job waits for the fast lane before it also tries the slow one.
+// queuedOverruns is how many overruns a job waits before it also tries the slow lanes or, if it is slow, gives up.
 const queuedOverruns = 3
 
 // lanes decides when jobs run. They take turns in one fast lane, so that one child carries a whole fleet.
@@ -58,6 +61,9 @@ func (l *lanes) enter(ctx context.Context, slowOnly bool) (chan struct{}, error)
 		case slow <- struct{}{}:
 			return slow, nil
 		case <-patience:
+			if slowOnly {
+				return nil, ErrBusy
+			}
 			slow = l.slow
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)

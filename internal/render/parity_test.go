@@ -3,7 +3,9 @@ package render
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -234,8 +236,16 @@ func publicCharts(t testing.TB) []string {
 	return paths
 }
 
-func publicInstall(path string) Request {
+// publicInstall takes values for a chart NAME from NAME.values.yaml beside it, if there is such a file.
+func publicInstall(t testing.TB, path string) Request {
+	t.Helper()
 	request := install(Chart{Path: path, Digest: path})
+	metadata, err := shared.Metadata(t.Context(), request.Chart)
+	must(t, err)
+	request.Values, err = common.ReadValuesFile(filepath.Join(filepath.Dir(path), metadata.Name+".values.yaml"))
+	if !errors.Is(err, fs.ErrNotExist) {
+		must(t, err)
+	}
 	// The SDK would fetch the remote schemas that some charts refer to.
 	request.Capabilities, request.SkipCRDs, request.SkipSchemaValidation = recentCluster, true, true
 	return request
@@ -245,17 +255,15 @@ func TestPublicChartsEqualTheHelmSDKs(t *testing.T) {
 	for _, path := range publicCharts(t) {
 		for mode, labels := range map[string]map[string]string{"helm": nil, "flux": origin} {
 			t.Run(filepath.Base(path)+"/"+mode, func(t *testing.T) {
-				request := publicInstall(path)
+				request := publicInstall(t, path)
 				request.OriginLabels = labels
-				want, helmErr := installWithSDK(t, offlineHelm(), request)
-				if helmErr != nil {
-					if _, err := shared.Render(t.Context(), request); err == nil && labels == nil {
-						t.Fatalf("rendered what Helm refuses: %v", helmErr)
-					}
-					t.Logf("Helm refuses the default values: %v", helmErr)
-					return
-				}
+				want, err := installWithSDK(t, offlineHelm(), request)
+				must(t, err)
 				request.SkipSchemaValidation = false
+				if withCRDs := request; labels != nil {
+					withCRDs.SkipCRDs = false
+					mustRender(t, shared, withCRDs)
+				}
 				got := mustRender(t, shared, request)
 				ours, theirs := outline(t, got.Manifest, got.Hooks, labels == nil), outline(t, want.Manifest, want.Hooks, labels == nil)
 				if slices.Equal(ours, theirs) {

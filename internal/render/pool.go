@@ -2,6 +2,8 @@ package render
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -17,7 +19,7 @@ var (
 	errTimeout = errors.New("the render ran out of time")
 )
 
-// rememberedRunaways bounds the releases that are known to have hit a limit.
+// rememberedRunaways bounds the jobs that are known to belong in the slow lanes.
 const rememberedRunaways = 4096
 
 // Pool renders charts in child processes, which it starts when needed and retires when idle.
@@ -80,21 +82,25 @@ func (p *Pool) Render(ctx context.Context, request Request) (*Result, error) {
 
 func (p *Pool) do(ctx context.Context, j job) (*Result, error) {
 	j.Limits = p.limits
-	key := [...]string{j.Request.Namespace, j.Request.Name, j.Request.Chart.Digest}
+	key := j.identity()
 	_, slow := p.runaways.Get(key)
 	var result *Result
 	err := p.lanes.run(ctx, slow, func(ctx context.Context) (err error) {
-		started := time.Now()
 		result, err = p.attempt(ctx, j)
-		if time.Since(started) < p.limits.Overrun {
-			p.runaways.Remove(key)
-		}
 		return err
 	})
-	if failed, ok := errors.AsType[*Error](err); ok && failed.Kind == Limit && failed.DependsOnCluster {
+	if failed, ok := errors.AsType[*Error](err); errors.Is(err, ErrBusy) || (ok && failed.stopped) {
 		p.runaways.Add(key, nil)
+	} else if slow && ctx.Err() == nil {
+		p.runaways.Remove(key)
 	}
 	return result, err
+}
+
+// identity tells whether a job repeats one that ran away. Corrected values make it a new one.
+func (j *job) identity() [sha256.Size]byte {
+	data, _ := json.Marshal([]any{j.Request.Namespace, j.Request.Name, j.Request.Chart, j.Values}) // At worst, jobs share a key.
+	return sha256.Sum256(data)
 }
 
 // attempt runs the job in one child, which it ends if ctx does.
@@ -105,6 +111,7 @@ func (p *Pool) attempt(ctx context.Context, j job) (*Result, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, p.limits.Time, errTimeout)
 	defer cancel()
+	defer context.AfterFunc(p.closed, cancel)()
 	spare := context.AfterFunc(ctx, c.kill)
 	outcome, err := c.exchange(ctx, j)
 	if spared := spare(); spared && err == nil {

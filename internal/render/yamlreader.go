@@ -74,7 +74,7 @@ func (r *yamlReader) mapping(node *yamlv3.Node, depth int, aliased bool) (map[st
 		switch {
 		case err != nil:
 			return nil, err
-		case key.Tag != "!!merge":
+		case key.Value != "<<": // Quotes do not protect it: YAML writers drop them.
 			fields[key.Value] = value
 		case !merge(fields, value):
 			return nil, fmt.Errorf("line %d: << takes a map or a list of maps", key.Line)
