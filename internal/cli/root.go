@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -15,11 +14,8 @@ import (
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := newRoot().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "Error:", err)
-		return 1
-	}
-	return 0
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	return conclude(os.Stderr, newRoot().ExecuteContext(ctx))
 }
 
 func newRoot() *cobra.Command {
@@ -29,6 +25,6 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newController(), newManifests())
+	root.AddCommand(newController(), newManifests(), newVersion())
 	return root
 }
