@@ -35,8 +35,11 @@ type floorWriter struct {
 	record      string
 }
 
-// write is a server-side apply.
-type write struct{ path, body string }
+// write is a patch of that type, or with none a create.
+type write struct {
+	patch      types.PatchType
+	path, body string
+}
 
 func newFloorWriter(t *trial) (*floorWriter, error) {
 	client, err := kubernetes.NewForConfig(t.proxy.Config())
@@ -81,7 +84,7 @@ func writesOf(manifests []byte) ([]write, error) {
 		if object.APIVersion == "v1" {
 			root = "/api/"
 		}
-		writes = append(writes, write{root + object.APIVersion + "/namespaces/%s/" + strings.ToLower(object.Kind) + "s/%s", string(body)})
+		writes = append(writes, write{types.ApplyPatchType, root + object.APIVersion + "/namespaces/%s/" + strings.ToLower(object.Kind) + "s/%s", string(body)})
 	}
 	return writes, nil
 }
@@ -89,25 +92,23 @@ func writesOf(manifests []byte) ([]write, error) {
 func (f *floorWriter) rollOut(ctx context.Context, r *release) error {
 	revision, workload := r.Generation, r.Name+"-"+fleetChart
 	releasePath := fmt.Sprintf("/apis/helm.toolkit.fluxcd.io/v2/namespaces/%s/helmreleases/%s", r.Namespace, r.Name)
-	const releaseType = `"apiVersion":"helm.toolkit.fluxcd.io/v2","kind":"HelmRelease"`
+	records := "/api/v1/namespaces/" + r.Namespace + "/secrets"
+	record := func(revision int64) string { return fmt.Sprintf("sh.helm.release.v1.%s.v%d", r.Name, revision) }
+	mark := func(revision int64, status string) write {
+		return write{types.MergePatchType, records + "/" + record(revision), fmt.Sprintf(`{"metadata":{"labels":{"status":%q}}}`, status)}
+	}
 
 	var before, after []write
 	if revision == 1 {
-		chartPath := fmt.Sprintf("/apis/source.toolkit.fluxcd.io/v1/namespaces/%s/helmcharts/%s-%s", sourceNamespace, r.Namespace, r.Name)
-		const chartType = `"apiVersion":"source.toolkit.fluxcd.io/v1","kind":"HelmChart"`
-		before = []write{
-			{releasePath, `{` + releaseType + `,"metadata":{"finalizers":["finalizers.fluxcd.io"]}}`},
-			{chartPath, `{` + chartType + `,"spec":{"chart":"app","interval":"1h","sourceRef":{"kind":"HelmRepository","name":"charts"}}}`},
-			{chartPath + "/status", `{` + chartType + `,` + readyStatus(1) + `}`},
-		}
+		before = append(chartWrites(r), write{types.MergePatchType, releasePath, `{"metadata":{"finalizers":["finalizers.fluxcd.io"]}}`})
 	} else {
-		after = []write{f.recordWrite(r, revision-1, "superseded")}
+		after = []write{mark(revision-1, "superseded")}
 	}
-	before = append(before, f.recordWrite(r, revision, "pending"))
+	before = append(before, write{"", records, fmt.Sprintf(`{"metadata":{"name":%q},"stringData":{"release":%q}}`, record(revision), f.record)})
 	for _, object := range f.objects[revision] {
-		before = append(before, write{fmt.Sprintf(object.path, r.Namespace, workload), strings.ReplaceAll(object.body, placeholder, r.Name)})
+		before = append(before, write{object.patch, fmt.Sprintf(object.path, r.Namespace, workload), strings.ReplaceAll(object.body, placeholder, r.Name)})
 	}
-	after = append(after, f.recordWrite(r, revision, "deployed"), write{releasePath + "/status", `{` + releaseType + `,` + readyStatus(revision) + `}`})
+	after = append(after, mark(revision, "deployed"), markReady(releasePath, revision))
 
 	if err := f.apply(ctx, before); err != nil {
 		return err
@@ -122,16 +123,18 @@ func (f *floorWriter) rollOut(ctx context.Context, r *release) error {
 	return f.apply(ctx, after)
 }
 
-func (f *floorWriter) recordWrite(r *release, revision int64, status string) write {
-	return write{
-		fmt.Sprintf("/api/v1/namespaces/%s/secrets/sh.helm.release.v1.%s.v%d", r.Namespace, r.Name, revision),
-		fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"labels":{"status":%q}},"stringData":{"release":%q}}`, status, f.record),
+func chartWrites(r *release) []write {
+	charts, name := "/apis/source.toolkit.fluxcd.io/v1/namespaces/"+sourceNamespace+"/helmcharts", r.GetHelmChartName()
+	return []write{
+		{"", charts, fmt.Sprintf(`{"apiVersion":"source.toolkit.fluxcd.io/v1","kind":"HelmChart","metadata":{"name":%q},`+
+			`"spec":{"chart":%q,"interval":"1h","sourceRef":{"kind":"HelmRepository","name":%q}}}`, name, fleetChart, sourceName)},
+		markReady(charts+"/"+name, 1),
 	}
 }
 
-func readyStatus(generation int64) string {
-	return fmt.Sprintf(`"status":{"observedGeneration":%[1]d,"conditions":[{"type":"Ready","status":"True",`+
-		`"reason":"Succeeded","message":"","observedGeneration":%[1]d,"lastTransitionTime":%[2]q}]}`, generation, time.Now().Format(time.RFC3339))
+func markReady(path string, generation int64) write {
+	return write{types.MergePatchType, path + "/status", fmt.Sprintf(`{"status":{"observedGeneration":%[1]d,"conditions":[{"type":"Ready","status":"True",`+
+		`"reason":"Succeeded","message":"","observedGeneration":%[1]d,"lastTransitionTime":%[2]q}]}}`, generation, time.Now().Format(time.RFC3339))}
 }
 
 func (f *floorWriter) apply(ctx context.Context, writes []write) error {
@@ -140,8 +143,11 @@ func (f *floorWriter) apply(ctx context.Context, writes []write) error {
 	}
 	defer f.writers.Release(1)
 	for _, w := range writes {
-		request := f.client.CoreV1().RESTClient().Patch(types.ApplyPatchType).AbsPath(w.path).Param("fieldManager", floor).Param("force", "true")
-		if err := request.Body([]byte(w.body)).Do(ctx).Error(); err != nil {
+		request := f.client.CoreV1().RESTClient().Patch(w.patch)
+		if w.patch == "" {
+			request = f.client.CoreV1().RESTClient().Post().SetHeader("Content-Type", "application/json")
+		}
+		if err := request.AbsPath(w.path).Param("fieldManager", floor).Body([]byte(w.body)).Do(ctx).Error(); err != nil {
 			return fmt.Errorf("%s: %w", w.path, err)
 		}
 	}

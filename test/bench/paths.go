@@ -48,7 +48,7 @@ func postRendered(t *trial) {
 	t.variant(func(r *release) {
 		r.Spec.PostRenderers = []helmv2.PostRenderer{{Kustomize: &helmv2.Kustomize{Patches: []kustomize.Patch{{
 			Target: &kustomize.Selector{Kind: "Deployment"},
-			Patch:  "[{op: add, path: /spec/revisionHistoryLimit, value: 3}]",
+			Patch:  `[{"op": "add", "path": "/spec/revisionHistoryLimit", "value": 3}]`,
 		}}}}}
 	})
 }
@@ -75,7 +75,7 @@ func applications(t *trial) {
 		release: {chart: {spec: {chart: %s, sourceRef: {kind: HelmRepository, name: %s, namespace: %s}}}}}}`, fleetChart, sourceName, sourceNamespace))
 	sites := schema.GroupVersionResource{Group: "apps.headwaycd.io", Version: "v1alpha1", Resource: "sites"}
 	t.awaitObject(schema.GroupVersionResource{Group: "headwaycd.io", Version: "v1alpha1", Resource: "applicationdefinitions"}, "", "site")
-	t.pause(time.Second)
+	t.pause(newCRDAge)
 
 	names := t.newReleases("site", fleetChart, t.size)
 	t.measure("install", len(names), 0, func() {

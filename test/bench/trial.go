@@ -21,6 +21,8 @@ const (
 	linger = 500 * time.Millisecond
 	// quiet is how long a contender must write nothing to count as settled.
 	quiet = 3 * time.Second
+	// newCRDAge is how long after a CRD is established the API server delays each create of its kind, by 2 s.
+	newCRDAge = 5 * time.Second
 )
 
 var errLimit = errors.New("not done within the limit")
@@ -54,6 +56,7 @@ func runTrial(ctx context.Context, s scenario, c contender, opts options) ([]row
 		return nil, err
 	}
 	defer local.Stop()
+	started := time.Now()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -62,6 +65,7 @@ func runTrial(ctx context.Context, s scenario, c contender, opts options) ([]row
 	if err := t.start(c); err != nil {
 		return nil, err
 	}
+	t.pause(newCRDAge - time.Since(started))
 	s.run(t)
 	if t.err != nil && opts.verbose {
 		for _, controller := range t.controllers {

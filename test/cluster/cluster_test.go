@@ -49,3 +49,12 @@ func TestServiceAccountTokensAreSubjectToRBAC(t *testing.T) {
 		t.Fatalf("got %v, want Forbidden", err)
 	}
 }
+
+func TestPodsRunAfterTheAPIServerRestarts(t *testing.T) {
+	ns := local.Namespace(t)
+	if err := local.RestartAPIServer(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	applyPod(t, ns, "containers: [{name: c, image: a}]")
+	awaitPod(t, ns, ready)
+}
