@@ -50,6 +50,7 @@ type Client struct {
 	blobs    artifact.Memo[fetchKey, artifact.Blob]
 	tags     artifact.Memo[fetchKey, []string]
 	digests  artifact.Memo[fetchKey, digest.Digest]
+	plain    artifact.Memo[fetchKey, bool]
 	manifest artifact.Memo[fetchKey, *Manifest]
 }
 
@@ -78,6 +79,7 @@ func (c *Client) Sweep(cutoff time.Time) {
 	c.blobs.Sweep(cutoff)
 	c.tags.Sweep(cutoff)
 	c.digests.Sweep(cutoff)
+	c.plain.Sweep(cutoff)
 	c.manifest.Sweep(cutoff)
 }
 
@@ -118,10 +120,12 @@ type Access struct {
 // Session is a Client as one identity.
 type Session struct {
 	*Client
-	key      sessionKey
-	access   Access
-	http     *http.Client
-	registry *auth.Client
+	key    sessionKey
+	access Access
+	http   *http.Client
+	// transport is what lies under http, without its limits and pauses.
+	transport http.RoundTripper
+	registry  *auth.Client
 
 	mu sync.Mutex
 	// refreshAt is the time of the last or next refresh of each index.
@@ -141,7 +145,7 @@ func (c *Client) Session(ctx context.Context, access Access) (*Session, error) {
 		if err != nil {
 			return nil, err
 		}
-		s := &Session{Client: c, key: key, access: access, refreshAt: map[string]time.Time{}}
+		s := &Session{Client: c, key: key, access: access, transport: transport, refreshAt: map[string]time.Time{}}
 		s.http = &http.Client{Transport: &hosts{next: transport, timeout: access.Timeout}, CheckRedirect: s.checkRedirect}
 		s.registry = &auth.Client{Client: s.http, Cache: auth.NewCache(), Credential: access.registryCredential,
 			Header: http.Header{"User-Agent": {userAgent}}}
@@ -156,7 +160,7 @@ func (a Access) registryCredential(ctx context.Context, host string) (auth.Crede
 	return auth.Credential{Username: a.Username, Password: a.Password}, nil
 }
 
-func (a Access) transport() (http.RoundTripper, error) {
+func (a Access) transport() (*http.Transport, error) {
 	t := http.DefaultTransport.(*http.Transport).Clone()
 	t.MaxIdleConnsPerHost = requestsPerHost
 	t.TLSClientConfig = &tls.Config{InsecureSkipVerify: a.InsecureSkipVerify} //nolint:gosec // Only when the user asks.
@@ -184,34 +188,5 @@ func (a Access) transport() (http.RoundTripper, error) {
 		}
 		t.Proxy = http.ProxyURL(proxy)
 	}
-	if a.HTTPFallback {
-		return &httpFallback{next: t}, nil
-	}
 	return t, nil
-}
-
-// httpFallback repeats a request without TLS if the server turns out not to speak it.
-type httpFallback struct {
-	next  http.RoundTripper
-	plain sync.Map // the hosts that are known not to
-}
-
-func (f *httpFallback) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.URL.Scheme != "https" || req.Body != nil {
-		return f.next.RoundTrip(req)
-	}
-	if _, known := f.plain.Load(req.URL.Host); !known {
-		resp, err := f.next.RoundTrip(req)
-		_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-		if otherPort := req.URL.Port() == "" && isDialError(err); !notTLS && !otherPort {
-			return resp, err
-		}
-	}
-	req = req.Clone(req.Context())
-	req.URL.Scheme = "http"
-	resp, err := f.next.RoundTrip(req)
-	if err == nil {
-		f.plain.Store(req.URL.Host, true)
-	}
-	return resp, err
 }

@@ -88,8 +88,6 @@ func (e *OutageError) Wait(ctx context.Context) {
 		select {
 		case <-time.After(left):
 		case <-o.over:
-			// The failure may be this path's own, and must not spin on the others' success.
-			time.Sleep(min(left, Pause(0)))
 			return
 		case <-ctx.Done():
 			return

@@ -136,8 +136,9 @@ type entryReader struct {
 	listing listing
 	untidy  bool
 
-	column int // where the entry's keys start
-	field  field
+	column  int // where the entry's keys start
+	field   field
+	inAlias bool // whether the last key was a dependency's alias
 }
 
 type field int
@@ -160,7 +161,7 @@ func (e *entryReader) add(l line) {
 	switch {
 	case e.untidy:
 	case l.filler:
-		e.untidy = l.continues && (e.field == scalarField || e.field == urlsField || e.inAlias())
+		e.untidy = l.continues && (e.field == scalarField || e.field == urlsField || e.inAlias)
 	case l.indent == e.column && l.dashes == 0:
 		e.startField(l)
 	case e.field == scalarField || l.indent < e.column:
@@ -169,17 +170,12 @@ func (e *entryReader) add(l line) {
 		e.listing.URLs = append(e.listing.URLs, e.scalar(l.value))
 		e.untidy = e.untidy || l.dashes != 1 || l.key != nil
 	case e.field == validatedList:
-		e.untidy = !harmless(l)
+		e.untidy, e.inAlias = !harmless(l), bytes.EqualFold(l.key, []byte("alias"))
 	}
 }
 
-// inAlias reports whether the line before the last one may be a dependency's alias.
-func (e *entryReader) inAlias() bool {
-	return e.field == validatedList && bytes.Contains(e.text, []byte("alias"))
-}
-
 func (e *entryReader) startField(l line) {
-	e.field = scalarField
+	e.field, e.inAlias = scalarField, false
 	switch string(l.key) {
 	case "name":
 		e.listing.Name = e.scalar(l.value)

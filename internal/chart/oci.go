@@ -2,9 +2,11 @@ package chart
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -49,13 +51,35 @@ type Manifest struct {
 }
 
 // Repository returns the repository at an oci:// address without a tag or digest.
-func (s *Session) Repository(address string) (*Repository, error) {
+func (s *Session) Repository(ctx context.Context, address string) (*Repository, error) {
 	name, isOCI := strings.CutPrefix(address, ociScheme)
 	ref, err := registry.ParseReference(strings.TrimSuffix(name, "/"))
 	if !isOCI || err != nil || ref.Reference != "" {
 		return nil, fmt.Errorf("%w: expected oci://<host>/<repository>, in lower case and without a tag or digest", ErrInvalidURL)
 	}
-	return &Repository{s, &remote.Repository{Reference: ref, Client: s.registry, PlainHTTP: s.access.PlainHTTP}}, nil
+	plain := s.access.PlainHTTP || (s.access.HTTPFallback && s.lacksTLS(ctx, ref.Host()))
+	return &Repository{s, &remote.Repository{Reference: ref, Client: s.registry, PlainHTTP: plain}}, nil
+}
+
+// lacksTLS reports whether a registry answers TLS with something else, or has nothing at the port for it.
+func (s *Session) lacksTLS(ctx context.Context, host string) bool {
+	plain, _ := s.plain.Get(ctx, fetchKey{session: s.key, url: host}, time.Now().Add(-time.Minute), func(bool) (bool, error) {
+		probe, cancel := context.WithTimeout(s.lifetime, s.access.Timeout)
+		defer cancel()
+		req, err := http.NewRequestWithContext(probe, http.MethodHead, "https://"+host+"/v2/", nil)
+		if err != nil {
+			return false, err
+		}
+		resp, err := s.transport.RoundTrip(req)
+		if err == nil {
+			return false, resp.Body.Close()
+		}
+		if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS || (req.URL.Port() == "" && isDialError(err)) {
+			return true, nil
+		}
+		return false, err
+	})
+	return plain
 }
 
 func (r *Repository) String() string { return ociScheme + r.Remote.Reference.String() }
@@ -74,7 +98,7 @@ func Explain(err error) error {
 		return request.Err
 	}
 	if errors.Is(err, auth.ErrBasicCredentialNotFound) {
-		return StatusError(401)
+		return StatusError(http.StatusUnauthorized)
 	}
 	if errors.Is(err, errdef.ErrNotFound) {
 		return errdef.ErrNotFound
@@ -246,7 +270,7 @@ func (s *Session) pullOCI(ctx context.Context, address, versions string, since t
 	if colon := strings.LastIndexByte(address, ':'); colon > strings.LastIndexByte(address, '/') {
 		address, versions = address[:colon], TagVersion(address[colon+1:])
 	}
-	r, err := s.Repository(address)
+	r, err := s.Repository(ctx, address)
 	if err != nil {
 		return Archive{}, err
 	}

@@ -64,7 +64,7 @@ func (s *sources) helmAccess(ctx context.Context, repository *sourcev1.HelmRepos
 	switch {
 	case err != nil:
 	case login == nil && isOCI:
-		err = s.useCloud(&access, cloudIdentity{Provider: spec.Provider, URL: spec.URL})
+		err = s.clouds.use(ctx, &access, spec.URL, cloudIdentity{provider: spec.Provider})
 	case login == nil:
 	case isOCI && isPullSecret(login):
 		err = usePullSecrets(&access, spec.URL, []*corev1.Secret{login})
@@ -101,7 +101,7 @@ func (s *sources) ociAccess(ctx context.Context, obj *sourcev1.OCIRepository) (c
 	case len(pullSecrets) > 0:
 		err = usePullSecrets(&access, spec.URL, pullSecrets)
 	default:
-		err = s.useCloud(&access, cloudIdentity{Provider: spec.Provider, URL: spec.URL, Namespace: obj.Namespace, ServiceAccount: spec.ServiceAccountName})
+		err = s.clouds.use(ctx, &access, spec.URL, cloudIdentity{spec.Provider, obj.Namespace, spec.ServiceAccountName})
 	}
 	return access, err
 }

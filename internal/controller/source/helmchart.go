@@ -40,6 +40,9 @@ func (s *sources) produceChart(ctx context.Context, obj *sourcev1.HelmChart, p p
 		result, err := c.fromRegistry(ctx, repository)
 		return result, classify(err, reasonChartPull)
 	}
+	if obj.Spec.Verify != nil && !p.refill {
+		return product{}, &failure{stalled, reasonChartVerification, errors.New("spec.verify needs a HelmRepository of type oci: no other chart has a signature to check")}
+	}
 	if done, err := c.followSource(source); done {
 		return product{}, err
 	}

@@ -22,7 +22,7 @@ func (s *sources) produceOCI(ctx context.Context, obj *sourcev1.OCIRepository, p
 	if err != nil {
 		return product{}, err
 	}
-	remote, err := session.Repository(obj.Spec.URL)
+	remote, err := session.Repository(ctx, obj.Spec.URL)
 	if err != nil {
 		return product{}, err
 	}

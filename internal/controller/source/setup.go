@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	fluxauth "github.com/fluxcd/pkg/auth"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,9 @@ type Options struct {
 	OutageGrace time.Duration
 	// ObjectLevelWorkloadIdentity lets an OCIRepository use its ServiceAccount's cloud identity.
 	ObjectLevelWorkloadIdentity bool
+
+	// providers replaces the cloud providers, by name.
+	providers map[string]fluxauth.ArtifactRegistryCredentialsProvider
 }
 
 // BindFlags adds the flags of the sources, under Flux's names where it has them.
@@ -89,6 +93,7 @@ type sources struct {
 	cache    client.Reader
 	store    *artifact.Store
 	charts   *chart.Client
+	clouds   *clouds
 	loops    map[string]*loop
 
 	credentials artifact.Memo[credentialsKey, chart.Access]
@@ -119,6 +124,9 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) (*Artifacts, err
 	}
 	if o.External {
 		return a, nil
+	}
+	if s.clouds, err = newClouds(mgr, o); err != nil {
+		return nil, err
 	}
 	if err := s.serve(ctx, artifact.Handler(a.locate)); err != nil {
 		return nil, fmt.Errorf("starting the artifact server: %w", err)
