@@ -23,16 +23,16 @@ var origin = map[string]string{"helm.toolkit.fluxcd.io/name": "web", "helm.toolk
 // files maps a chart's paths to their content.
 type files map[string]string
 
-func writeChart(t testing.TB, content files) Chart {
-	t.Helper()
-	dir := t.TempDir()
+func writeChart(tb testing.TB, content files) Chart {
+	tb.Helper()
+	dir := tb.TempDir()
 	if content["Chart.yaml"] == "" {
 		content["Chart.yaml"] = chartYAML("demo", "")
 	}
 	for name, text := range content {
 		path := filepath.Join(dir, name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o750))
-		must(t, os.WriteFile(path, []byte(text), 0o600))
+		must(tb, os.MkdirAll(filepath.Dir(path), 0o750))
+		must(tb, os.WriteFile(path, []byte(text), 0o600))
 	}
 	return Chart{Path: dir, Digest: dir}
 }
@@ -45,45 +45,45 @@ func configMap(name, data string) string {
 	return "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: " + name + "\ndata:\n  " + data + "\n"
 }
 
-func oneTemplate(t testing.TB, text string) Chart {
-	t.Helper()
-	return writeChart(t, files{"templates/a.yaml": text})
+func oneTemplate(tb testing.TB, text string) Chart {
+	tb.Helper()
+	return writeChart(tb, files{"templates/a.yaml": text})
 }
 
 func install(chart Chart) Request {
 	return Request{Chart: chart, Name: "web", Namespace: "apps", Revision: 1, OriginLabels: origin}
 }
 
-func mustRender(t testing.TB, pool *Pool, request Request) *Result {
-	t.Helper()
-	result, err := pool.Render(t.Context(), request)
-	must(t, err)
+func mustRender(tb testing.TB, pool *Pool, request Request) *Result {
+	tb.Helper()
+	result, err := pool.Render(tb.Context(), request)
+	must(tb, err)
 	return result
 }
 
-func mustFail(t testing.TB, pool *Pool, request Request, kind ErrorKind, mentions ...string) *Error {
-	t.Helper()
-	_, err := pool.Render(t.Context(), request)
+func mustFail(tb testing.TB, pool *Pool, request Request, kind ErrorKind, mentions ...string) Error {
+	tb.Helper()
+	_, err := pool.Render(tb.Context(), request)
 	failed, ok := errors.AsType[*Error](err)
 	if !ok || failed.Kind != kind {
-		t.Fatalf("got %#v, want an error of kind %s", err, kind)
+		tb.Fatalf("got %#v, want an error of kind %s", err, kind)
 	}
-	mustContain(t, failed.Message, mentions...)
-	return failed
+	mustContain(tb, failed.Message, mentions...)
+	return *failed
 }
 
-func mustContain(t testing.TB, text string, parts ...string) {
-	t.Helper()
+func mustContain(tb testing.TB, text string, parts ...string) {
+	tb.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
+			tb.Errorf("%q is missing from:\n%s", part, text)
 		}
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }

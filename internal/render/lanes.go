@@ -12,63 +12,72 @@ var ErrBusy = errors.New("this chart is slow to render, and other slow charts ar
 
 var errEvicted = errors.New("the render gave way to others")
 
-// queuedOverruns is how many overruns a job waits before it also tries the slow lanes or, if it is slow, gives up.
-const queuedOverruns = 3
+// patienceInOverruns is how long counts as long: for a job to queue, and for the slow lanes to stand still.
+const patienceInOverruns = 3
 
 // lanes decides when jobs run. They take turns in one fast lane, so that one child carries a whole fleet.
-// A job that overruns moves to a slow lane. If those are full and others wait, it is stopped, and starts
-// again when a slow lane is free: so no number of runaways can block the fast lane.
+// A job that overruns moves to a slow lane. If runaways fill those while others wait, it is stopped, and
+// starts again when a slow lane is free: so no number of runaways can block the fast lane.
 type lanes struct {
 	fast, slow chan struct{}
-	overrun    time.Duration
-	waiting    atomic.Int32
+	// overflow lets one job at a time leave a long queue for a slow lane.
+	overflow          chan struct{}
+	overrun, patience time.Duration
+	waiting           atomic.Int32
+	slowEntered       atomic.Pointer[time.Time]
 }
 
 func newLanes(limits Limits) *lanes {
-	return &lanes{fast: make(chan struct{}, 1), slow: make(chan struct{}, limits.Children-1), overrun: limits.Overrun}
+	l := &lanes{
+		fast:     make(chan struct{}, 1),
+		slow:     make(chan struct{}, limits.Children-1),
+		overflow: make(chan struct{}, 1),
+		overrun:  limits.Overrun,
+		patience: patienceInOverruns * limits.Overrun,
+	}
+	l.slowEntered.Store(new(time.Now()))
+	return l
 }
 
-// run calls work once or, if it had to give way, twice. A job that is known to be slow skips the fast lane.
-func (l *lanes) run(ctx context.Context, slow bool, work func(context.Context) error) error {
-	lane, err := l.enter(ctx, slow)
-	if err != nil {
+// run calls work once or, if it had to give way, twice.
+func (l *lanes) run(ctx context.Context, work func(context.Context) error) error {
+	fast, err := l.queue(ctx)
+	switch {
+	case err != nil:
 		return err
-	}
-	if lane == l.slow {
-		defer func() { <-l.slow }()
-		return work(ctx)
+	case !fast:
+		defer func() { <-l.overflow }()
+		return l.holdSlow(func() error { return work(ctx) })
 	}
 	if err := l.runFast(ctx, work); !errors.Is(err, errEvicted) {
 		return err
 	}
-	return l.run(ctx, true, work)
+	return l.runSlow(ctx, work)
 }
 
-func (l *lanes) enter(ctx context.Context, slowOnly bool) (chan struct{}, error) {
-	var fast, slow chan struct{}
-	if slowOnly {
-		slow = l.slow
-	} else {
-		fast = l.fast
-		l.waiting.Add(1)
-		defer l.waiting.Add(-1)
-	}
-	patience := time.After(queuedOverruns * l.overrun)
-	for {
+// queue takes the fast lane or, after a long wait, the overflow and a slow lane.
+func (l *lanes) queue(ctx context.Context) (fast bool, err error) {
+	l.waiting.Add(1)
+	defer l.waiting.Add(-1)
+	var overflow, slow chan struct{}
+	for long := time.After(l.patience); !fast && err == nil; {
 		select {
-		case fast <- struct{}{}:
-			return fast, nil
+		case l.fast <- struct{}{}:
+			fast = true
+		case <-long:
+			overflow = l.overflow
+		case overflow <- struct{}{}:
+			overflow, slow = nil, l.slow
 		case slow <- struct{}{}:
-			return slow, nil
-		case <-patience:
-			if slowOnly {
-				return nil, ErrBusy
-			}
-			slow = l.slow
+			return false, nil
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			err = context.Cause(ctx)
 		}
 	}
+	if slow != nil {
+		<-l.overflow
+	}
+	return fast, err
 }
 
 func (l *lanes) runFast(ctx context.Context, work func(context.Context) error) error {
@@ -78,23 +87,39 @@ func (l *lanes) runFast(ctx context.Context, work func(context.Context) error) e
 	go func() { done <- work(ctx) }()
 	overrun := time.NewTicker(l.overrun)
 	defer overrun.Stop()
+	var slow chan struct{}
 	for {
 		select {
 		case err := <-done:
 			<-l.fast
 			return err
-		case <-overrun.C:
-		}
-		select {
-		case l.slow <- struct{}{}:
+		case slow <- struct{}{}:
 			<-l.fast
-			err := <-done
-			<-l.slow
-			return err
-		default:
-			if l.waiting.Load() > 0 {
+			return l.holdSlow(func() error { return <-done })
+		case <-overrun.C:
+			slow = l.slow
+			if l.waiting.Load() > 0 && len(l.slow) == cap(l.slow) && time.Since(*l.slowEntered.Load()) > l.patience {
 				evict(errEvicted)
 			}
 		}
 	}
+}
+
+// runSlow is for a job that is known to be slow.
+func (l *lanes) runSlow(ctx context.Context, work func(context.Context) error) error {
+	select {
+	case l.slow <- struct{}{}:
+		return l.holdSlow(func() error { return work(ctx) })
+	case <-time.After(l.patience):
+		return ErrBusy
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// holdSlow keeps a slow lane that has just been taken until work returns.
+func (l *lanes) holdSlow(work func() error) error {
+	l.slowEntered.Store(new(time.Now()))
+	defer func() { <-l.slow }()
+	return work()
 }

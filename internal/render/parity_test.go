@@ -86,48 +86,48 @@ func offlineHelm() *action.Configuration {
 }
 
 // installWithSDK returns the release that Helm's install action stores.
-func installWithSDK(t testing.TB, config *action.Configuration, request Request) (*releasev1.Release, error) {
-	t.Helper()
+func installWithSDK(tb testing.TB, config *action.Configuration, request Request) (*releasev1.Release, error) {
+	tb.Helper()
 	chart, err := loader.Load(request.Chart.Path)
-	must(t, err)
+	must(tb, err)
 	run := action.NewInstall(config)
 	run.ReleaseName, run.Namespace = request.Name, request.Namespace
 	run.SkipCRDs, run.DisableHooks, run.SkipSchemaValidation = true, true, request.SkipSchemaValidation
 	if request.OriginLabels != nil {
 		run.PostRenderer, run.PostRenderStrategy = slowChain{request}, action.PostRenderStrategy(request.Strategy)
 	}
-	made, err := run.RunWithContext(t.Context(), chart, request.Values)
+	made, err := run.RunWithContext(tb.Context(), chart, request.Values)
 	release, _ := made.(*releasev1.Release)
 	return release, err
 }
 
-func mustParse(t testing.TB, text string) []manifest.Object {
-	t.Helper()
+func mustParse(tb testing.TB, text string) []manifest.Object {
+	tb.Helper()
 	objects, err := manifest.Parse(text)
-	must(t, err)
+	must(tb, err)
 	return objects
 }
 
-func asJSON(t testing.TB, value any) string {
-	t.Helper()
+func asJSON(tb testing.TB, value any) string {
+	tb.Helper()
 	data, err := json.Marshal(value)
-	must(t, err)
+	must(tb, err)
 	return string(data)
 }
 
 // outline lists what a release would do, an entry for each object and hook.
-func outline(t testing.TB, text string, hooks []*releasev1.Hook, verbatim bool) []string {
-	t.Helper()
+func outline(tb testing.TB, text string, hooks []*releasev1.Hook, verbatim bool) []string {
+	tb.Helper()
 	var entries []string
-	for _, object := range mustParse(t, text) {
+	for _, object := range mustParse(tb, text) {
 		entries = append(entries, object.Source+" "+string(object.JSON))
 	}
 	for _, hook := range hooks {
 		copied := *hook
 		if !verbatim {
-			copied.Manifest = string(mustParse(t, hook.Manifest)[0].JSON)
+			copied.Manifest = string(mustParse(tb, hook.Manifest)[0].JSON)
 		}
-		entries = append(entries, asJSON(t, copied))
+		entries = append(entries, asJSON(tb, copied))
 	}
 	return entries
 }
@@ -223,28 +223,28 @@ func TestReusedValuesEqualTheHelmSDKs(t *testing.T) {
 }
 
 // publicCharts returns the archives in the optional folder HEADWAY_CHARTS.
-func publicCharts(t testing.TB) []string {
-	t.Helper()
+func publicCharts(tb testing.TB) []string {
+	tb.Helper()
 	folder := os.Getenv("HEADWAY_CHARTS")
 	if folder == "" {
-		t.Skip("HEADWAY_CHARTS names no folder of chart archives")
+		tb.Skip("HEADWAY_CHARTS names no folder of chart archives")
 	}
 	paths, err := filepath.Glob(filepath.Join(folder, "*.tgz"))
 	if err != nil || len(paths) == 0 {
-		t.Fatalf("no archives in %s", folder)
+		tb.Fatalf("no archives in %s", folder)
 	}
 	return paths
 }
 
 // publicInstall takes values for a chart NAME from NAME.values.yaml beside it, if there is such a file.
-func publicInstall(t testing.TB, path string) Request {
-	t.Helper()
+func publicInstall(tb testing.TB, path string) Request {
+	tb.Helper()
 	request := install(Chart{Path: path, Digest: path})
-	metadata, err := shared.Metadata(t.Context(), request.Chart)
-	must(t, err)
+	metadata, err := shared.Metadata(tb.Context(), request.Chart)
+	must(tb, err)
 	request.Values, err = common.ReadValuesFile(filepath.Join(filepath.Dir(path), metadata.Name+".values.yaml"))
 	if !errors.Is(err, fs.ErrNotExist) {
-		must(t, err)
+		must(tb, err)
 	}
 	// The SDK would fetch the remote schemas that some charts refer to.
 	request.Capabilities, request.SkipCRDs, request.SkipSchemaValidation = recentCluster, true, true

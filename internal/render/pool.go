@@ -84,8 +84,12 @@ func (p *Pool) do(ctx context.Context, j job) (*Result, error) {
 	j.Limits = p.limits
 	key := j.identity()
 	_, slow := p.runaways.Get(key)
+	run := p.lanes.run
+	if slow {
+		run = p.lanes.runSlow
+	}
 	var result *Result
-	err := p.lanes.run(ctx, slow, func(ctx context.Context) (err error) {
+	err := run(ctx, func(ctx context.Context) (err error) {
 		result, err = p.attempt(ctx, j)
 		return err
 	})

@@ -126,7 +126,7 @@ func TestLookupRunsInTheParentOncePerQuestion(t *testing.T) {
 
 	denied := errors.New("secrets is forbidden")
 	request.Lookup = func(context.Context, Query) ([]byte, error) { return nil, denied }
-	if failed := mustFail(t, shared, request, Template, "a.yaml:6", denied.Error()); !failed.DependsOnCluster || !errors.Is(failed, denied) {
+	if failed := mustFail(t, shared, request, Template, "a.yaml:6", denied.Error()); !failed.DependsOnCluster || !errors.Is(&failed, denied) {
 		t.Errorf("got %#v", failed)
 	}
 }

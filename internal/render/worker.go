@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"path"
@@ -89,7 +90,8 @@ func (r *rendering) renderTemplates(result *Result) error {
 		return err
 	}
 	if !r.Request.SkipSchemaValidation {
-		if result.Warnings, err = r.source.validate(r.chart, scope["Values"].(common.Values)); err != nil { //nolint:errcheck,forcetypeassert // Helm's own type.
+		values, _ := scope["Values"].(common.Values)
+		if result.Warnings, err = r.source.validate(r.chart, values); err != nil {
 			return err
 		}
 	}
@@ -127,7 +129,7 @@ func (r *rendering) execute(scope common.Values, result *Result) error {
 		EnableDNS:           r.Request.EnableDNS,
 		CustomTemplateFuncs: template.FuncMap{"lookup": r.lookups.lookup},
 	}
-	output, err := templates.Render(r.chart, scope)
+	output, err := templates.RenderWithContext(context.Background(), r.chart, scope)
 	if err != nil {
 		return failure(Template, "%v", err)
 	}
