@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/headwaycd/headway/internal/controller/application"
 	"github.com/headwaycd/headway/internal/controller/release"
 	"github.com/headwaycd/headway/internal/controller/source"
 	"github.com/headwaycd/headway/internal/notify"
@@ -74,6 +75,17 @@ func runController(ctx context.Context, flags *controllerFlags) error {
 	}
 	releases.Renderer = render.NewPool(render.Limits{})
 	defer releases.Renderer.Close()
+	if releases.Scope.Namespace == "" { // Definitions and Packages belong to no one namespace.
+		apps := application.Options{Artifacts: releases.Artifacts, Shard: releases.Scope.Shard}
+		if apps.Recorder, err = recorderAs("headway"); err != nil {
+			return err
+		}
+		if err := application.Setup(ctx, mgr, apps); err != nil {
+			return err
+		}
+		releases.Recorder = application.HidingFixedValues(ctx, mgr.GetCache(), releases.Recorder)
+		releases.Offered = func(hr *helmv2.HelmRelease) bool { return application.Offered(ctx, mgr.GetCache(), hr) }
+	}
 	if err := release.Setup(ctx, mgr, releases); err != nil {
 		return err
 	}

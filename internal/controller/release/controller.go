@@ -51,6 +51,8 @@ type Policy struct {
 	OverrideManagers      []string
 	// RetryOnFailure makes that the strategy of a spec that names none, even if it has a remediation.
 	RetryOnFailure bool
+	// Offered exempts a release from NoCrossNamespaceRefs. It may be nil.
+	Offered func(*helmv2.HelmRelease) bool
 }
 
 // Options configure the controller.

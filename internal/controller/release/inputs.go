@@ -87,7 +87,7 @@ func (o Policy) refuse(hr *helmv2.HelmRelease) *hold {
 			message: "the spec names its chart in a way that Headway does not support, such as spec.chart.kind: OCIRepository; " +
 				"use spec.chart.spec.chart with a sourceRef, or spec.chartRef",
 		}
-	case o.NoCrossNamespaceRefs && source.Namespace != hr.Namespace:
+	case o.NoCrossNamespaceRefs && source.Namespace != hr.Namespace && (o.Offered == nil || !o.Offered(hr)):
 		return denied("cross-namespace references are not allowed: cannot access %s %s", kind, source)
 	case o.NoExternalArtifacts && kind == sourcev1.ExternalArtifactKind:
 		return denied("cannot access %s %s: the ExternalArtifact feature gate is off", kind, source)
