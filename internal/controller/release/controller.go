@@ -80,11 +80,11 @@ type controller struct {
 	cache    cache.Cache
 	// configs holds the metadata of watched Secrets and ConfigMaps. It may be nil.
 	configs cache.Cache
-	live     client.Reader
-	local    *cluster.Client
-	clients  *Clients
-	engine   *rollout.Engine
-	queue    workqueue.TypedRateLimitingInterface[reconcile.Request]
+	live    client.Reader
+	local   *cluster.Client
+	clients *Clients
+	engine  *rollout.Engine
+	queue   workqueue.TypedRateLimitingInterface[reconcile.Request]
 	// sourceKinds are the kinds of chartRef whose CRDs are installed.
 	sourceKinds map[string]bool
 	// chartNames holds the name and version of charts, by artifact digest.

@@ -27,8 +27,8 @@ type memory struct {
 	generation int64
 	// generationSeen is when this controller first saw that generation.
 	generationSeen time.Time
-	checks     *readiness.Checks
-	readyExprs []cel.Program
+	checks         *readiness.Checks
+	readyExprs     []cel.Program
 	// recheckAt is when the interval next runs out.
 	recheckAt time.Time
 	values    valuesMemory
@@ -47,7 +47,7 @@ type memory struct {
 	readable map[types.NamespacedName]bool
 
 	deletionSeen, troubleSince time.Time
-	standing Standing
+	standing                   Standing
 }
 
 // memoryOf returns a release's memory. Only one pass at a time uses it.

@@ -32,7 +32,9 @@ var (
 	}, []string{"kind", "name", "namespace"})
 )
 
-func observeStep(step string, took time.Duration) { stepDuration.WithLabelValues(step).Observe(took.Seconds()) }
+func observeStep(step string, took time.Duration) {
+	stepDuration.WithLabelValues(step).Observe(took.Seconds())
+}
 
 // Standing is a release's state in a word, and the code of its cause if it has one.
 type Standing struct{ Verdict, Cause string }

@@ -9,6 +9,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -267,15 +268,18 @@ func (p *pass) mirror(suffix string) {
 // reportSource sets SourceReady. A source that merely has to be fetched again leaves it as it is.
 func (p *pass) reportSource(from Source, held *hold) {
 	kind, name := SourceOf(p.hr)
-	var ready *metav1.Condition
+	var ready, fetch *metav1.Condition
 	if from != nil {
 		ready = apimeta.FindStatusCondition(from.GetConditions(), meta.ReadyCondition)
+		fetch = apimeta.FindStatusCondition(from.GetConditions(), sourcev1.FetchFailedCondition)
 	}
 	switch known := p.condition(SourceReadyCondition); {
 	case held != nil && held.code != "":
 		p.set(SourceReadyCondition, metav1.ConditionFalse, held.reason, held.message)
 	case ready != nil && ready.Status == metav1.ConditionFalse:
 		p.set(SourceReadyCondition, metav1.ConditionFalse, cmp.Or(ready.Reason, sourceNotReadyReason), fmt.Sprintf("%s '%s' is not ready: %s", kind, name, ready.Message))
+	case fetch != nil && fetch.Status == metav1.ConditionTrue: // A HelmChart stays Ready while its repository is down.
+		p.set(SourceReadyCondition, metav1.ConditionFalse, cmp.Or(fetch.Reason, sourceNotReadyReason), fmt.Sprintf("%s '%s' cannot be refreshed: %s", kind, name, fetch.Message))
 	case held == nil:
 		p.set(SourceReadyCondition, metav1.ConditionTrue, meta.SucceededReason, fmt.Sprintf("%s '%s' has revision %s", kind, name, from.GetArtifact().Revision))
 	case !held.brief && (known == nil || known.ObservedGeneration != p.hr.Generation || from != nil && from.GetArtifact() == nil):

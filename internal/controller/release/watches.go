@@ -66,7 +66,9 @@ func (c *controller) referrers(kind, namespace, name string) []helmv2.HelmReleas
 	return list.Items
 }
 
-func (c *controller) wake(name types.NamespacedName) { c.queue.Add(reconcile.Request{NamespacedName: name}) }
+func (c *controller) wake(name types.NamespacedName) {
+	c.queue.Add(reconcile.Request{NamespacedName: name})
+}
 
 func (c *controller) wakeReferrers(kind string, object client.Object) {
 	referrers := c.referrers(kind, object.GetNamespace(), object.GetName())

@@ -40,9 +40,6 @@ func newClouds(mgr manager.Manager, o Options) (*clouds, error) {
 			sourcev1.AmazonOCIProvider: ecr{}, sourcev1.AzureOCIProvider: azure.Provider{}, sourcev1.GoogleOCIProvider: gcp.Provider{},
 		}
 	}
-	if c.objectLevel {
-		fluxauth.EnableObjectLevelWorkloadIdentity()
-	}
 	var cacheErr, clientErr error
 	c.tokens, cacheErr = fluxcache.NewTokenCache(cachedTokens)
 	c.live, clientErr = client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})

@@ -31,6 +31,8 @@ const (
 	stalled
 	// waiting is no failure yet: the object's source has not answered.
 	waiting
+	// premature failures are not reported: the pass is repeated when patience has run out.
+	premature
 	// upstream failures lie with the object's source, and say nothing against a published artifact.
 	upstream
 )

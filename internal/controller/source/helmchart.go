@@ -31,7 +31,7 @@ func (s *sources) produceChart(ctx context.Context, obj *sourcev1.HelmChart, p p
 		f := &failure{retried, reasonSourceUnavailable, fmt.Errorf("failed to get source: %w", err)}
 		// A source that was created together with the chart may be a moment behind.
 		if apierrors.IsNotFound(err) && time.Since(p.began) < patience && !p.refill {
-			f.class = waiting
+			f.class = premature
 		}
 		return product{}, f
 	}

@@ -22,7 +22,7 @@ func (c chartPass) fromRegistry(ctx context.Context, repository *sourcev1.HelmRe
 	if err != nil {
 		return product{}, err
 	}
-	remote, err := session.Repository(ctx, strings.TrimSuffix(repository.Spec.URL, "/") + "/" + c.obj.Spec.Chart)
+	remote, err := session.Repository(ctx, strings.TrimSuffix(repository.Spec.URL, "/")+"/"+c.obj.Spec.Chart)
 	if err != nil {
 		return product{}, err
 	}

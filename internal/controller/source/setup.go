@@ -54,6 +54,7 @@ type Options struct {
 	// OutageGrace is how long a repository may fail before the HelmCharts that it has served say so.
 	OutageGrace time.Duration
 	// ObjectLevelWorkloadIdentity lets an OCIRepository use its ServiceAccount's cloud identity.
+	// Flux's auth library has a process-wide switch of the same name, which the caller sets.
 	ObjectLevelWorkloadIdentity bool
 
 	// providers replaces the cloud providers, by name.

@@ -80,7 +80,7 @@ func (t *task) conclude(s status, o *outcome, grace time.Duration, now time.Time
 		t.failures = 0
 		s.succeed(o.product)
 		return now.Add(wait.Jitter(interval, 0.05))
-	case f.class == waiting && now.Before(t.began.Add(patience)):
+	case f.class == premature, f.class == waiting && now.Before(t.began.Add(patience)):
 		return t.began.Add(patience)
 	case f.class == waiting:
 		s.progress(f.Error())
