@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +23,7 @@ import (
 	"github.com/headwaycd/headway/internal/record"
 	"github.com/headwaycd/headway/test/cluster"
 	"github.com/headwaycd/headway/test/cluster/proxy"
+	"github.com/headwaycd/headway/test/programs"
 	"github.com/headwaycd/headway/test/rig"
 )
 
@@ -139,8 +143,8 @@ func (s *stage) awaitGone(name string) {
 	})
 }
 
-// history returns a Helm release's revisions, as in "1:superseded 2:deployed".
-func (s *stage) history(name string) string {
+// records returns the heads of a Helm release's records.
+func (s *stage) records(name string) record.History {
 	s.t.Helper()
 	secrets, err := local.Clientset().CoreV1().Secrets(s.ns).List(s.t.Context(), metav1.ListOptions{LabelSelector: "owner=helm,name=" + name})
 	s.must(err)
@@ -148,8 +152,14 @@ func (s *stage) history(name string) string {
 	for i := range secrets.Items {
 		heads[i].ObjectMeta = secrets.Items[i].ObjectMeta
 	}
+	return record.HistoryOf(heads)
+}
+
+// history returns a Helm release's revisions, as in "1:superseded 2:deployed".
+func (s *stage) history(name string) string {
+	s.t.Helper()
 	var revisions []string
-	for _, head := range record.HistoryOf(heads) {
+	for _, head := range s.records(name) {
 		revisions = append(revisions, strconv.Itoa(head.Version)+":"+head.Status.String())
 	}
 	return strings.Join(revisions, " ")
@@ -226,4 +236,46 @@ func (s *stage) awaitEvent(reason string) (message string) {
 func (s *stage) restart() {
 	s.t.Helper()
 	s.must(s.controller.Restart(context.WithoutCancel(s.t.Context())))
+}
+
+// refreshIndex has the stage's HelmRepository fetch the index again.
+func (s *stage) refreshIndex() {
+	s.t.Helper()
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"reconcile.fluxcd.io/requestedAt":%q}}}`, rand.String(8))
+	_, err := local.Dynamic().Resource(sourcev1.GroupVersion.WithResource("helmrepositories")).Namespace(s.ns).
+		Patch(s.t.Context(), "charts", types.MergePatchType, patch, metav1.PatchOptions{})
+	s.must(err)
+}
+
+// awaitQuota waits until a ResourceQuota is enforced.
+func (s *stage) awaitQuota(name string) {
+	s.t.Helper()
+	cluster.Eventually(s.t, func() error {
+		quota, err := local.Clientset().CoreV1().ResourceQuotas(s.ns).Get(s.t.Context(), name, metav1.GetOptions{})
+		if err != nil || len(quota.Status.Hard) == 0 {
+			return fmt.Errorf("ResourceQuota %s has no status: %w", name, err)
+		}
+		return nil
+	})
+}
+
+// helm runs the helm command in the namespace, and returns its output.
+func (s *stage) helm(args ...string) string {
+	s.t.Helper()
+	return helm(s.t, local, s.ns, args...)
+}
+
+func helm(t *testing.T, on *cluster.Cluster, namespace string, args ...string) string {
+	t.Helper()
+	path, err := programs.Helm(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	command := exec.CommandContext(t.Context(), path, append(args, "--namespace", namespace, "--kubeconfig", on.KubeconfigPath())...)
+	command.Env = append(os.Environ(), "HOME="+t.TempDir())
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("helm %v: %v\n%s", args, err, output)
+	}
+	return string(output)
 }

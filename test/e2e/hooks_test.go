@@ -1,0 +1,177 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/headwaycd/headway/test/cluster/proxy"
+	"github.com/headwaycd/headway/test/rig"
+)
+
+// job returns a Job, or nil if there is none.
+func (s *stage) job(name string) *batchv1.Job {
+	s.t.Helper()
+	job, err := local.Clientset().BatchV1().Jobs(s.ns).Get(s.t.Context(), name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	s.must(err)
+	return job
+}
+
+func TestHooksRunByWeightThenNameAndObeyTheirPolicies(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{`+slowRetries+`, values: {image: "", hooks: {
+		z: {events: pre-install, weight: -1, policy: hook-succeeded}, a: {events: pre-install, ttl: 600}, b: {events: pre-install, policy: hook-failed},
+		fails: {events: post-install, image: "sim.test/crash-1:v1", policy: hook-failed}}}}`)
+	s.await("app", paused, blocked("app-fails"))
+	var created []string
+	for _, request := range s.proxy.Snapshot().In(s.ns).Where(func(r proxy.Request) bool { return r.Class() == "apply jobs" }) {
+		created = append(created, request.Name)
+	}
+	if want := []string{"app-z", "app-a", "app-b", "app-fails"}; !slices.Equal(created, want) {
+		t.Errorf("the hooks ran as %v, want %v", created, want)
+	}
+	for name, stays := range map[string]bool{"app-z": false, "app-a": true, "app-b": true, "app-fails": false} {
+		if (s.job(name) != nil) != stays {
+			t.Errorf("%s should stay: %t", name, stays)
+		}
+	}
+	if ttl := s.job("app-a").Spec.TTLSecondsAfterFinished; ttl == nil || *ttl != 600 {
+		t.Errorf("the hook's TTL is %v", ttl)
+	}
+	s.request("app")
+	s.awaitFirstRevision("app")
+	s.wantStarts("app-z", 1)
+	s.wantStarts("app-fails", 2)
+}
+
+func TestAHookIsCreatedOnlyWhenItsPredecessorHasGone(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `values: {image: "", hooks: {migrate: {events: "pre-install,pre-upgrade"}}}`)
+	s.await("app", rig.Ready)
+	setFinalizers := func(list string) {
+		_, err := local.Clientset().BatchV1().Jobs(s.ns).Patch(t.Context(), "app-migrate", types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`), metav1.PatchOptions{})
+		s.must(err)
+	}
+	setFinalizers(`["example.test/hold"]`)
+	s.patch("app", `spec: {values: {message: again}}`)
+	s.await("app", rig.Condition("Ready", metav1.ConditionUnknown, "example.test/hold"))
+	s.wantMessage("app", "hello")
+	setFinalizers(`null`)
+	s.await("app", rig.Ready)
+	s.wantStarts("app-migrate", 2)
+}
+
+func TestARetryLeavesARunningHookAloneAndItsLateSuccessResumesTheRevision(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{timeout: 2s, values: {image: "", hooks: {migrate: {events: pre-install, image: "sim.test/hold:v1", policy: "before-hook-creation,hook-failed"}}}}`)
+	s.awaitStarts("app-migrate", 1)
+	s.await("app", failures(2))
+	s.patch("app", `spec: {`+slowRetries+`}`)
+	s.await("app", paused)
+	local.Kubelet().Release(s.ns, "")
+	s.awaitFirstRevision("app")
+	s.wantStarts("app-migrate", 1)
+}
+
+func TestNewInputsWaitForARunningHookUntilItsTimeout(t *testing.T) {
+	s := newStage(t)
+	const hook = `hooks: {migrate: {events: "pre-install,pre-upgrade", image: "sim.test/hold:v1"}}`
+	for _, name := range []string{"ends", "overruns"} {
+		s.release(name, `{timeout: 1h, values: {image: "", `+hook+`}}`)
+		s.awaitStarts(name+"-migrate", 1)
+		s.patch(name, `spec: {values: {message: new, hooks: {migrate: {image: "sim.test/ok:v1"}}}}`)
+		s.await(name, blocked("HookRunning"))
+		s.wantHistory(name, "1:pending-install")
+	}
+	local.Kubelet().Release(s.ns, "ends-migrate")
+	s.await("ends", rig.Ready)
+
+	s.patch("overruns", `spec: {timeout: 1s, `+slowRetries+`}`)
+	s.awaitEvent("HookReplaced")
+	s.await("overruns", rig.Ready)
+	for _, name := range []string{"ends", "overruns"} {
+		s.wantHistory(name, "1:failed 2:deployed")
+		s.wantMessage(name, "new")
+		s.wantStarts(name+"-migrate", 2)
+	}
+}
+
+func TestNewInputsDoNotWaitForAHookThatNeverStarted(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{timeout: 1h, values: {image: "", hooks: {migrate: {events: pre-install, image: "sim.test/absent:never"}}}}`)
+	s.await("app", blocked("ImageNotFound"))
+	s.patch("app", `spec: {values: {hooks: {migrate: {image: "sim.test/ok:v1"}}}}`)
+	s.await("app", rig.Ready)
+}
+
+func TestAPodThatNeedsAPostInstallHookIsNamedADeadlock(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `values: {pod: {initContainers: [{name: i, image: i, envFrom: [{secretRef: {name: token}}]}]},
+		objects: {token: "# A hook\n{apiVersion: v1, kind: Secret, metadata: {name: token, annotations: {helm.sh/hook: post-install}}}"}}`)
+	s.await("app", blocked("HookDeadlock"), blocked("token"), blocked("Deployment"))
+}
+
+func TestAHookWithAGeneratedNameRuns(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `values: {image: "", objects: {p: "# A hook\n{apiVersion: v1, kind: Pod, metadata: {generateName: gen-, annotations: {helm.sh/hook: pre-install}}, spec: {restartPolicy: Never, containers: [{name: c, image: c}]}}"}}`)
+	s.await("app", rig.Ready)
+	pods, err := local.Clientset().CoreV1().Pods(s.ns).List(t.Context(), metav1.ListOptions{})
+	if s.must(err); len(pods.Items) != 1 || pods.Items[0].GenerateName != "gen-" {
+		t.Errorf("the Pods are %v", pods.Items)
+	}
+}
+
+func TestAnUpgradeCostsTheSameBesideManyLargeSecrets(t *testing.T) {
+	s := newOwnStage(t)
+	s.release("app", `values: {image: "", objects: {token: "# A hook\n{apiVersion: v1, kind: Secret, metadata: {name: token, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}}"}}`)
+	s.await("app", rig.Ready)
+	upgrade := func(message string) proxy.Totals {
+		s.proxy.Reset()
+		s.patch("app", `spec: {values: {message: `+message+`}, maxHistory: 1}`)
+		s.await("app", rig.Ready)
+		// Events are sent in the background, and a lagging cache may cost a list of the records' metadata.
+		return s.proxy.Snapshot().In(s.ns).Where(func(r proxy.Request) bool { return r.Resource != "events" && r.Verb != "list" }).Total()
+	}
+	upgrade("first")
+	alone := upgrade("alone")
+
+	var group sync.WaitGroup
+	for worker := range 4 {
+		group.Go(func() {
+			for i := range 125 {
+				s.createLargeSecret(fmt.Sprint("large-", worker, "-", i))
+			}
+		})
+	}
+	group.Wait()
+	t.Cleanup(func() {
+		s.must(local.Clientset().CoreV1().Secrets(s.ns).DeleteCollection(context.WithoutCancel(t.Context()), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "large"}))
+	})
+	beside := upgrade("crowd")
+	if beside.Requests != alone.Requests || beside.Received > alone.Received*11/10 {
+		t.Errorf("the upgrade cost %+v alone, and %+v beside the Secrets", alone, beside)
+	}
+	if all := s.proxy.Snapshot().Where(func(r proxy.Request) bool {
+		return r.Resource == "secrets" && (r.Namespace == s.ns || r.Verb == "list")
+	}).Total(); all.Received > 100<<10 {
+		t.Errorf("it read %d bytes of Secrets", all.Received)
+	}
+}
+
+func (s *stage) createLargeSecret(name string) {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"large": "yes"}}, Data: map[string][]byte{"data": make([]byte, 300<<10)}}
+	if _, err := local.Clientset().CoreV1().Secrets(s.ns).Create(s.t.Context(), secret, metav1.CreateOptions{}); err != nil {
+		s.t.Error(err)
+	}
+}

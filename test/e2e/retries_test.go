@@ -1,0 +1,190 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/headwaycd/headway/internal/plan"
+	"github.com/headwaycd/headway/test/cluster/proxy"
+	"github.com/headwaycd/headway/test/rig"
+)
+
+// slowRetries makes a pause outlast any test, so that only an event can end it.
+const slowRetries = `install: {strategy: {name: RetryOnFailure, retryInterval: 1h}}, upgrade: {strategy: {name: RetryOnFailure, retryInterval: 1h}}`
+
+func paused(hr *helmv2.HelmRelease) bool {
+	_, ok := plan.NextRetry(hr)
+	return ok && notReady("the next is at")(hr)
+}
+
+func failingPod(event string) string {
+	return fmt.Sprintf(`"# A hook\n{apiVersion: v1, kind: Pod, metadata: {name: check, annotations: {helm.sh/hook: %s}}, spec: {restartPolicy: Never, containers: [{name: c, image: 'sim.test/crash:v1'}]}}"`, event)
+}
+
+// wantPause checks the pause that the status announces against the failure's time in the checkpoint.
+func (s *stage) wantPause(hr *helmv2.HelmRelease, want time.Duration) time.Time {
+	s.t.Helper()
+	next, _ := plan.NextRetry(hr)
+	got := next.Sub(s.records(hr.Name).Latest().Checkpoint.Ended)
+	if got < want-time.Second || got > want*11/10 {
+		s.t.Errorf("the pause after %d failures is %s, want %s", hr.Status.Failures, got, want)
+	}
+	return next
+}
+
+func TestPausesDoubleUpToTheCapAndOutlastARestart(t *testing.T) {
+	s := newOwnStage(t, "--min-retry-delay=10m", "--max-retry-delay=1h")
+	s.release("app", `values: {image: "", objects: {check: `+failingPod("post-install")+`}}`)
+	for i, want := range []time.Duration{10 * time.Minute, 20 * time.Minute, 40 * time.Minute, time.Hour, time.Hour} {
+		if i > 0 {
+			s.request("app") // That ends the pause, and keeps the count.
+		}
+		next := s.wantPause(s.await("app", failures(int64(i+1)), paused), want)
+		if i == 1 {
+			s.restart()
+			s.release("witness", `values: {image: ""}`)
+			s.await("witness", rig.Ready)
+			if after, _ := plan.NextRetry(s.await("app", paused)); !after.Equal(next) {
+				t.Errorf("the restart moved the next attempt from %s to %s", next, after)
+			}
+		}
+	}
+	s.wantStarts("check", 5)
+
+	s.patch("app", `spec: {values: {message: new}}`)
+	hr := s.await("app", paused)
+	if s.wantPause(hr, 10*time.Minute); hr.Status.Failures != 1 {
+		t.Errorf("a new spec left %d failures, want 1", hr.Status.Failures)
+	}
+}
+
+func TestTenRetriesAddNoRevisionAndRerunNoJobThatSucceeded(t *testing.T) {
+	s := newOwnStage(t, "--min-retry-delay=10ms", "--max-retry-delay=20ms")
+	s.release("app", `values: {hooks: {migrate: {events: pre-install, policy: hook-succeeded}, seed: {events: post-install, weight: -1}},
+		objects: {check: `+failingPod("post-install")+`,
+		  own: "# It looks up only the release's own object.\n{{ lookup \"v1\" \"ConfigMap\" .Release.Namespace \"app\" | len | print \"# \" }}"}}`)
+	s.await("app", failures(11), blocked("Pod "+s.ns+"/check"))
+	s.patch("app", `metadata: {annotations: {headwaycd.io/retry: never}}`)
+	s.await("app", stalled("RetriesExceeded"))
+	s.wantHistory("app", "1:failed")
+	s.wantStarts("app-migrate", 1)
+	s.wantStarts("app-seed", 1)
+}
+
+func TestARetryRendersAgainOnlyIfALookupHasChanged(t *testing.T) {
+	s := newStage(t)
+	hook := strings.Trim(failingPod("post-install"), `"`)
+	s.release("app", `{`+slowRetries+`, values: {image: "", objects: {check: "{{ if not (lookup \"v1\" \"Secret\" .Release.Namespace \"key\") }}`+hook+`{{ end }}"}}}`)
+	s.await("app", failures(1), paused)
+	s.request("app")
+	s.await("app", failures(2), paused)
+	s.wantHistory("app", "1:failed")
+	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key}}`)
+	s.request("app")
+	s.await("app", rig.Ready)
+	s.wantHistory("app", "1:failed 2:deployed")
+}
+
+func TestATerminalReleaseStallsAfterOneAttemptAndThenIsSilent(t *testing.T) {
+	s := newOwnStage(t, "--min-retry-delay=10ms", "--max-retry-delay=20ms")
+	s.release("app", `{interval: 1s, values: {image: "Not An Image"}}`)
+	s.await("app", stalled("ImageNameInvalid"))
+	s.awaitEvent(helmv2.InstallFailedReason)
+	s.proxy.Reset()
+	time.Sleep(3 * time.Second) // Three intervals, and many pauses.
+	if requests := s.proxy.Snapshot().In(s.ns).Where(func(r proxy.Request) bool { return !r.Earlier || r.Open }); len(requests) > 0 {
+		t.Errorf("a stalled release made requests:\n%v", []proxy.Request(requests))
+	}
+	if hr := s.await("app", stalled("")); hr.Status.Failures != 1 {
+		t.Errorf("it made %d attempts", hr.Status.Failures)
+	}
+}
+
+func TestResetAndForceEndAStall(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{suspend: true, values: {image: "", objects: {check: `+failingPod("post-install")+`}}}`)
+	s.patch("app", `{metadata: {annotations: {headwaycd.io/retry: never}}, spec: {suspend: false}}`)
+	s.await("app", stalled("RetriesExceeded"))
+	s.request("app")
+	s.wantStarts("check", 1)
+
+	s.request("app", "forceAt")
+	s.await("app", stalled("RetriesExceeded"), failures(2))
+	s.wantHistory("app", "1:failed 2:failed")
+
+	s.request("app", "resetAt")
+	s.awaitStarts("check", 3)
+	if hr := s.await("app", stalled("RetriesExceeded")); hr.Status.Failures != 1 {
+		t.Errorf("after a reset there are %d failures, want 1", hr.Status.Failures)
+	}
+	s.wantHistory("app", "1:failed 2:failed")
+}
+
+func TestARevisionThatTurnsHealthyAfterItsTimeoutIsFinished(t *testing.T) {
+	s := newOwnStage(t)
+	image := "sim.test/absent:" + s.ns
+	s.release("secret", `{timeout: 1s, `+slowRetries+`, values: {hooks: {done: {events: post-install}},
+		pod: {initContainers: [{name: i, image: i, envFrom: [{secretRef: {name: late}}]}]}}}`)
+	s.release("image", `{timeout: 1s, `+slowRetries+`, values: {image: "`+image+`"}}`)
+	s.await("secret", paused, blocked("SecretMissing"))
+	s.await("image", paused, blocked("ImageNotFound"))
+
+	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: late}}`)
+	s.awaitFirstRevision("secret")
+	s.restart()
+	local.Kubelet().Push(image)
+	s.awaitFirstRevision("image")
+	s.wantStarts("secret-done", 1)
+}
+
+// awaitFirstRevision waits until a release is Ready on its first revision, with its failures forgotten.
+func (s *stage) awaitFirstRevision(name string) {
+	s.t.Helper()
+	if hr := s.await(name, rig.Ready); hr.Status.Failures != 0 || hr.Status.History[0].Action != helmv2.ReleaseActionInstall {
+		s.t.Errorf("the status of %s is %+v", name, hr.Status)
+	}
+	s.wantHistory(name, "1:deployed")
+}
+
+func TestAReleaseWakesWhenItsBlockerAppears(t *testing.T) {
+	s := newStage(t)
+	group := s.ns + ".test"
+	s.release("crd", `{`+slowRetries+`, values: {image: "", objects: {w: "# A Widget\n{apiVersion: `+group+`/v1, kind: Widget, metadata: {name: w}}"}}}`)
+	s.release("values", `{`+slowRetries+`, values: {image: ""}, valuesFrom: [{kind: Secret, name: values, valuesKey: message, targetPath: message}]}`)
+	s.await("crd", paused, blocked("KindNotServed"))
+	s.await("values", blocked("ValuesMissing"), notReady("ValuesError"))
+
+	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: values}}`)
+	s.await("values", blocked("key"))
+	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {message: found}}`)
+	s.await("values", rig.Ready)
+	s.wantMessage("values", "found")
+
+	s.apply(widgetCRD(group))
+	s.await("crd", rig.Ready)
+}
+
+func widgetCRD(group string) string {
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s}, spec: {group: %[1]s, scope: Namespaced, `+
+		`names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group)
+}
+
+func TestAnImmutableFieldFailsAtOnceAndSucceedsWhenTheObjectIsDeleted(t *testing.T) {
+	s := newStage(t)
+	frozen := func(text string) string {
+		return `{` + slowRetries + `, values: {image: "", objects: {c: "# Frozen\n{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {message: ` + text + `}}"}}}`
+	}
+	s.release("app", frozen("one"))
+	s.await("app", rig.Ready)
+	s.release("app", frozen("two"))
+	s.await("app", paused, blocked("ImmutableField"))
+	s.wantMessage("frozen", "one")
+	s.must(local.Clientset().CoreV1().ConfigMaps(s.ns).Delete(t.Context(), "frozen", metav1.DeleteOptions{}))
+	s.await("app", rig.Ready)
+	s.wantMessage("frozen", "two")
+}

@@ -1,0 +1,3 @@
+global: {team: shop}
+extra: {enabled: false}
+sessions: {size: 1000000}
