@@ -209,8 +209,10 @@ func (c *comparison) read(into leaves, phase string, objects kube.ResourceList) 
 	}
 }
 
-// notFromTheChart matches Flux's origin labels, and what other controllers add in their own time.
-var notFromTheChart = regexp.MustCompile(`\.metadata\.labels\.helm\.toolkit\.fluxcd\.io/|annotations\.(deployment|deprecated|pv|volume)\.|PersistentVolumeClaim/.*\.volumeName$`)
+// notFromTheChart matches Flux's origin labels, the labels that a Job takes from its Pods only if it
+// has none of its own, and what other controllers add in their own time.
+var notFromTheChart = regexp.MustCompile(`\.metadata\.labels\.helm\.toolkit\.fluxcd\.io/|Job/[^.]*\.metadata\.labels\.(batch|controller-uid|job-name)|` +
+	`annotations\.(deployment|deprecated|pv|volume)\.|PersistentVolumeClaim/.*\.volumeName$`)
 
 func flatten(into leaves, path string, value any) {
 	switch value := value.(type) {

@@ -9,6 +9,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/internal/record"
@@ -87,6 +88,9 @@ func (p *pass) release(ctx context.Context, seen *observation) (bool, error) {
 	}
 	draft, err := p.m.release.Render(ctx, op, desired, p.options(op))
 	if err == nil {
+		for _, warning := range draft.Rendered.Warnings {
+			log.FromContext(ctx).Info(warning)
+		}
 		err = p.m.release.Begin(ctx, draft, p.options(op))
 	}
 	if _, failed := errors.AsType[*record.Failure](err); err == nil || failed {
@@ -161,7 +165,7 @@ func (p *pass) retry(ctx context.Context, seen *observation) (bool, error) {
 			return p.release(ctx, seen)
 		}
 	} else {
-		p.requests.force = p.requests.force && p.hr.DeletionTimestamp.IsZero() && seen.Desired == nil
+		p.requests.force = false // What a force gets is one attempt at the uninstall.
 	}
 	return false, p.begun(ctx, op, p.m.release.Retry(ctx, p.options(op)))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/headwaycd/headway/internal/cluster"
 	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/internal/record"
+	"github.com/headwaycd/headway/internal/render"
 )
 
 // maxActions bounds one pass. The longest real sequence is about half of it.
@@ -164,6 +165,12 @@ func (p *pass) conclude(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(err, errConflict), ctx.Err() != nil:
 		return err
+	case p.m.conflicted:
+		return err // It is the HelmRelease that cannot be written.
+	case errors.Is(err, render.ErrBusy):
+		// Other releases' templates have run away, and are about to be stopped.
+		p.dueAt(time.Now().Add(time.Second))
+		return nil
 	case err != nil:
 		p.reportTrouble(err)
 	default:

@@ -51,7 +51,7 @@ func snapshotOf(rec *record.Record, before *helmv2.Snapshot) (*helmv2.Snapshot, 
 	snapshot := &helmv2.Snapshot{
 		APIVersion: helmv2.CurrentSnapshotAPIVersion, Name: rec.Name, Namespace: rec.Namespace, Version: rec.Version, Status: rec.Info.Status.String(),
 		ChartName: metadata.Name, ChartVersion: metadata.Version, AppVersion: metadata.AppVersion,
-		FirstDeployed: seconds(rec.Info.FirstDeployed), LastDeployed: seconds(rec.Info.LastDeployed), Deleted: seconds(rec.Info.Deleted),
+		FirstDeployed: required(rec.Info.FirstDeployed), LastDeployed: required(rec.Info.LastDeployed), Deleted: seconds(rec.Info.Deleted),
 	}
 	if before != nil && before.LastDeployed.Equal(&snapshot.LastDeployed) {
 		snapshot.Action, snapshot.OCIDigest, snapshot.TestHooks = before.Action, before.OCIDigest, before.TestHooks
@@ -113,6 +113,14 @@ func testResults(rec *record.Record) *map[string]*helmv2.TestHookStatus {
 
 // seconds rounds a time as the API server stores it.
 func seconds(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
+
+// required is for times that the CRD insists on, and that a record from another tool may lack.
+func required(t time.Time) metav1.Time {
+	if t.IsZero() {
+		return metav1.Unix(0, 0)
+	}
+	return seconds(t)
+}
 
 func snapshotAt(hr *helmv2.HelmRelease, version int) *helmv2.Snapshot {
 	if i := slices.IndexFunc(hr.Status.History, func(snapshot *helmv2.Snapshot) bool { return snapshot.Version == version }); i >= 0 {

@@ -28,7 +28,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
 spec:
-  publishNotReadyAddresses: yes
+  publishNotReadyAddresses: true
   ports:
     - {name: web, port: 80}
     {{- if .Release.IsInstall }}
