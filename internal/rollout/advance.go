@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/headwaycd/headway/internal/plan"
@@ -33,6 +34,8 @@ type run struct {
 	unsaved bool
 	// applied holds the server's answers to this call's applies, by position in the manifest.
 	applied [][]byte
+	// mu guards the checkpoint while requests run in parallel.
+	mu sync.Mutex
 }
 
 // resume loads the latest revision, which must have a checkpoint.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/headwaycd/headway/internal/cluster"
 	"github.com/headwaycd/headway/internal/manifest"
@@ -53,8 +52,7 @@ func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cau
 	w := x.writer(x.record, before, x.at.Operation)
 	obstacles := make([]*readiness.Cause, len(objects))
 	x.applied = make([][]byte, len(objects))
-	var mu sync.Mutex
-	err = inOrder(objects, kindOfObject, func(i int, object manifest.Object) error {
+	put := func(ctx context.Context, i int, object manifest.Object) error {
 		p, err := x.place(ctx, object, i)
 		var created bool
 		if err == nil {
@@ -65,11 +63,14 @@ func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cau
 			return nil
 		}
 		if created && x.options.CleanupOnFail {
-			mu.Lock()
-			defer mu.Unlock()
+			x.mu.Lock()
+			defer x.mu.Unlock()
 			x.at.Created, x.unsaved = append(x.at.Created, i), true
 		}
 		return err
+	}
+	err = x.beating(ctx, func(ctx context.Context) error {
+		return inOrder(objects, kindOfObject, func(i int, object manifest.Object) error { return put(ctx, i, object) })
 	})
 	if i := slices.IndexFunc(obstacles, func(cause *readiness.Cause) bool { return cause != nil }); i >= 0 && err == nil {
 		return obstacles[i], nil

@@ -64,7 +64,7 @@ func inUninstallOrder(objects []placed) []placed {
 func (x *run) deleteOwned(ctx context.Context, objects []placed, spareKept bool) ([]readiness.Target, error) {
 	ownership := manifest.Ownership(x.Name, x.Namespace)
 	targets := make([]readiness.Target, len(objects))
-	err := inOrder(objects, kindOfPlaced, func(i int, object placed) error {
+	remove := func(ctx context.Context, i int, object placed) error {
 		live, err := x.Client.GetMetadata(ctx, object.ref)
 		switch {
 		case apierrors.IsNotFound(err):
@@ -78,6 +78,9 @@ func (x *run) deleteOwned(ctx context.Context, objects []placed, spareKept bool)
 			Preconditions: &metav1.Preconditions{UID: &live.UID}, PropagationPolicy: new(cmp.Or(x.options.Propagation, metav1.DeletePropagationBackground)),
 		})
 		return err
+	}
+	err := x.beating(ctx, func(ctx context.Context) error {
+		return inOrder(objects, kindOfPlaced, func(i int, object placed) error { return remove(ctx, i, object) })
 	})
 	return lingeringOnly(targets), err
 }

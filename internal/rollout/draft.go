@@ -24,6 +24,8 @@ type Desired struct {
 	Render render.Request
 	// ReuseValues lays the values over those of the deployed revision.
 	ReuseValues bool
+	// NoLookups has the template function lookup find nothing.
+	NoLookups bool
 	// Inputs, OCIDigest and Force are kept in the checkpoint.
 	Inputs           plan.Inputs
 	OCIDigest, Force string
@@ -49,6 +51,9 @@ func (r *Release) Render(ctx context.Context, op plan.Operation, desired Desired
 	request := desired.Render
 	request.Name, request.Namespace, request.Revision, request.Upgrade = r.Name, r.Namespace, rec.Version, op == plan.OpUpgrade
 	request.SkipCRDs, request.Lookup = options.CRDs == helmv2.Skip, lookups.answer
+	if desired.NoLookups {
+		request.Lookup = nil
+	}
 	if request.Capabilities, err = r.Client.Discovery.Capabilities(ctx); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,6 +37,7 @@ func (x *run) end(ctx context.Context) error {
 	case op == plan.OpRollback:
 		info.Status = common.StatusDeployed
 	}
+	info.Description = cmp.Or(x.options.Description, info.Description)
 	// Only what a retry needs goes: every head is kept in memory for as long as its record exists.
 	x.at.Hooks, x.at.Created, x.at.Lookups = nil, nil, nil
 	if op.Releases() || op == plan.OpRollback {

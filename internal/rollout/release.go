@@ -52,6 +52,8 @@ type Options struct {
 	CRDs                    helmv2.CRDsPolicy
 	// MaxHistory is the number of revisions to keep, or zero for all.
 	MaxHistory int
+	// Description replaces Helm's own in the record of an operation that succeeds.
+	Description string
 
 	KeepHistory bool
 	Propagation metav1.DeletionPropagation

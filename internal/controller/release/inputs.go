@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -59,11 +60,7 @@ func (p *pass) checkSpec() *hold {
 	if p.m.generation == p.hr.Generation {
 		return nil
 	}
-	checks := make([]readiness.Check, len(p.hr.Spec.HealthCheckExprs))
-	for i, check := range p.hr.Spec.HealthCheckExprs {
-		checks[i] = readiness.Check{APIVersion: check.APIVersion, Kind: check.Kind, Current: check.Current, InProgress: check.InProgress, Failed: check.Failed}
-	}
-	compiled, err := readiness.CompileChecks(checks)
+	compiled, err := HealthChecks(p.hr)
 	if err == nil {
 		p.m.readyExprs, err = compileReadyExprs(p.hr)
 	}
@@ -72,6 +69,23 @@ func (p *pass) checkSpec() *hold {
 	}
 	p.m.generation, p.m.generationSeen, p.m.checks, p.m.drift = p.hr.Generation, time.Now(), compiled, nil
 	p.m.values.forget()
+	return nil
+}
+
+// HealthChecks compiles a spec's healthCheckExprs.
+func HealthChecks(hr *helmv2.HelmRelease) (*readiness.Checks, error) {
+	checks := make([]readiness.Check, len(hr.Spec.HealthCheckExprs))
+	for i, check := range hr.Spec.HealthCheckExprs {
+		checks[i] = readiness.Check{APIVersion: check.APIVersion, Kind: check.Kind, Current: check.Current, InProgress: check.InProgress, Failed: check.Failed}
+	}
+	return readiness.CompileChecks(checks)
+}
+
+// Refusal returns why the controller would not act on a spec, or nil.
+func (o Policy) Refusal(hr *helmv2.HelmRelease) error {
+	if refusal := o.refuse(hr); refusal != nil {
+		return errors.New(refusal.message)
+	}
 	return nil
 }
 

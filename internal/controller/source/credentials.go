@@ -155,7 +155,7 @@ func (s *sources) read(ctx context.Context, namespace, name string, into client.
 	defer func() { <-s.secretReads }()
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if err := s.mgr.GetAPIReader().Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, into); err != nil {
+	if err := s.live.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, into); err != nil {
 		return fmt.Errorf("reading credentials: %w", err)
 	}
 	return nil

@@ -92,6 +92,7 @@ type sources struct {
 	lifetime context.Context
 	mgr      manager.Manager
 	cache    client.Reader
+	live     client.Reader
 	store    *artifact.Store
 	charts   *chart.Client
 	clouds   *clouds
@@ -116,7 +117,7 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) (*Artifacts, err
 		return nil, err
 	}
 	s := &sources{
-		Options: o, lifetime: ctx, mgr: mgr, cache: mgr.GetCache(), store: store,
+		Options: o, lifetime: ctx, mgr: mgr, cache: mgr.GetCache(), live: mgr.GetAPIReader(), store: store,
 		charts: chart.NewClient(ctx, store, o.Limits), secretReads: make(chan struct{}, o.Concurrent),
 	}
 	a := &Artifacts{sources: s, refills: map[refillKey]*refill{}}

@@ -103,13 +103,7 @@ func (s *sources) pokeCharts(ctx context.Context, kind string, source client.Obj
 // watched from their first use, so their CRDs may be absent or come later.
 func (s *sources) sourceOf(ctx context.Context, c *sourcev1.HelmChart) (object, error) {
 	ref := c.Spec.SourceRef
-	var source object = &sourcev1.HelmRepository{}
-	switch ref.Kind {
-	case sourcev1.GitRepositoryKind:
-		source = &sourcev1.GitRepository{}
-	case sourcev1.BucketKind:
-		source = &sourcev1.Bucket{}
-	}
+	source := NewUpstream(ref.Kind)
 	// Without the right to list a kind, its cache never fills.
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
