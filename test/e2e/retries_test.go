@@ -188,3 +188,17 @@ func TestAnImmutableFieldFailsAtOnceAndSucceedsWhenTheObjectIsDeleted(t *testing
 	s.await("app", rig.Ready)
 	s.wantMessage("frozen", "two")
 }
+
+func TestAHoldThatHasEndedNoLongerShowsAsTheCause(t *testing.T) {
+	s := newStage(t)
+	const values = `{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {values.yaml: "message: there"}}`
+	s.apply(values)
+	s.release("app", `{`+slowRetries+`, valuesFrom: [{kind: ConfigMap, name: values}], values: {image: "", objects: {check: `+failingPod("post-install")+`}}}`)
+	s.await("app", paused)
+	s.must(local.Clientset().CoreV1().ConfigMaps(s.ns).Delete(t.Context(), "values", metav1.DeleteOptions{}))
+	s.await("app", blocked("ValuesMissing"))
+	s.apply(values)
+	if hr := s.await("app", paused); blocked("ValuesMissing")(hr) || hr.Status.Failures != 1 {
+		t.Errorf("after %d failures:\n%s", hr.Status.Failures, rig.Conditions(hr))
+	}
+}
