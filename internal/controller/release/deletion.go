@@ -30,7 +30,10 @@ func (p *pass) finalize(ctx context.Context) error {
 		return nil
 	case p.hr.Spec.Suspend:
 		return p.letGo(ctx)
-	case !p.hasRelease(ctx):
+	}
+	if has, err := p.hasRelease(ctx); err != nil {
+		return err
+	} else if !has {
 		return p.deleteChartAndLetGo(ctx)
 	}
 	if p.readRequests(); p.m.deletionSeen.IsZero() {
@@ -58,16 +61,23 @@ func (p *pass) finalize(ctx context.Context) error {
 
 // hasRelease reports whether a Helm release was made for the HelmRelease. A restart may have come
 // between its first record and the status that names it.
-func (p *pass) hasRelease(ctx context.Context) bool {
+func (p *pass) hasRelease(ctx context.Context) (bool, error) {
 	if _, made := madeTarget(p.hr); made {
-		return true
+		return true, nil
+	}
+	if p.m.release != nil && p.m.unsure {
+		// An identity that may not read records has written none, and must not hold up the deletion.
+		if err := p.m.release.Refresh(ctx); err != nil && time.Since(p.hr.DeletionTimestamp.Time) < plan.Timeout(p.hr, plan.OpUninstall) &&
+			!apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
+			return false, err
+		}
 	}
 	history, _ := p.cachedHistory(ctx, TargetOf(p.hr))
 	if p.m.release != nil && len(p.m.release.History()) > 0 {
 		history = p.m.release.History()
 	}
 	head := history.Latest()
-	return head != nil && head.Checkpoint.Running() && head.Checkpoint.Holder == holderOf(p.hr)
+	return head != nil && head.Checkpoint.Running() && head.Checkpoint.Holder == holderOf(p.hr), nil
 }
 
 // waitsForDependants lets releases that are deleted together go in reverse order. It waits for no

@@ -22,6 +22,8 @@ type memory struct {
 	written *helmv2.HelmRelease
 	// conflicted means that the release has changed behind the cache's back.
 	conflicted bool
+	// unsure means that a pass broke off, so there may be records that neither the status nor the cache shows.
+	unsure bool
 
 	// generation is the spec that the fields below were derived from.
 	generation int64

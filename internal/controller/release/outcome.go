@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -140,4 +141,14 @@ func (p *pass) reportFailure(op plan.Operation, failure *record.Failure, about *
 	if failure.Verdict == readiness.Terminal && op.Releases() {
 		p.set(meta.StalledCondition, metav1.ConditionTrue, string(failure.Code), cause)
 	}
+}
+
+// secureOutcome writes a status that has just accounted for an outcome, before an action replaces
+// the checkpoint that holds it. A restart in between would lose the count, and so grant another attempt.
+func (p *pass) secureOutcome(ctx context.Context, next plan.Action) error {
+	replaces := slices.Contains([]plan.Action{plan.Test, plan.Rollback, plan.Remediate, plan.Retry, plan.Finish}, next)
+	if !replaces || plan.InFlight(p.hr) || !plan.InFlight(&helmv2.HelmRelease{Status: p.stored}) {
+		return nil
+	}
+	return p.flush(ctx)
 }

@@ -51,6 +51,9 @@ func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	hr, err := c.current(ctx, request, m)
 	if apierrors.IsNotFound(err) {
 		c.forget(request.NamespacedName, m)
+		if c.peek(request.NamespacedName) != nil {
+			c.memoryOf(request.NamespacedName).conflicted = true // What the cache still holds must not be installed again.
+		}
 		return reconcile.Result{}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
@@ -157,11 +160,15 @@ func (p *pass) actOnce(ctx context.Context, first bool) (done bool, err error) {
 	}
 	decision := plan.Decide(p.hr, seen.Observation)
 	log.FromContext(ctx).V(1).Info("decided", "action", decision.Action)
+	if err := p.secureOutcome(ctx, decision.Action); err != nil {
+		return false, err
+	}
 	return p.act(ctx, decision, seen)
 }
 
 // conclude writes what the pass has found, also if it ended in trouble.
 func (p *pass) conclude(ctx context.Context, err error) error {
+	p.m.unsure = p.m.unsure || err != nil
 	switch {
 	case errors.Is(err, errConflict), ctx.Err() != nil:
 		return err

@@ -43,8 +43,8 @@ func (p *pass) openRelease(ctx context.Context, first bool) error {
 	}
 	cached, ok := p.cachedHistory(ctx, target)
 	switch {
-	case ok && p.m.historyKnown && sameRecords(cached, p.m.release.History()):
-	case ok && first && !p.m.historyKnown && asReported(cached, p.hr):
+	case ok && !p.m.unsure && p.m.historyKnown && sameRecords(cached, p.m.release.History()):
+	case ok && !p.m.unsure && first && !p.m.historyKnown && asReported(cached, p.hr):
 		// The cache was filled as the controller, so it may only confirm what the status says already.
 		p.m.release.Assume(cached)
 	default:
@@ -53,7 +53,7 @@ func (p *pass) openRelease(ctx context.Context, first bool) error {
 			return err
 		}
 	}
-	p.m.historyKnown = true
+	p.m.historyKnown, p.m.unsure = true, false
 	return nil
 }
 
