@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/headwaycd/headway/internal/cluster"
 	"github.com/headwaycd/headway/internal/manifest"
 	"github.com/headwaycd/headway/internal/plan"
@@ -22,6 +24,9 @@ func (x *run) apply(ctx context.Context) (*Wait, error) {
 	}
 	before, err := x.earlierObjects(ctx, x.record.Version)
 	if err != nil {
+		return nil, err
+	}
+	if err := x.noteCreations(ctx, before); err != nil {
 		return nil, err
 	}
 	obstacle, err := x.applyObjects(ctx, before)
@@ -43,6 +48,29 @@ func (x *run) apply(ctx context.Context) (*Wait, error) {
 	return nil, err
 }
 
+// noteCreations stores which objects the apply is about to create, if a failure is to delete them.
+// Afterwards only the replies would tell, and those can be lost.
+func (x *run) noteCreations(ctx context.Context, before *earlier) error {
+	if !x.options.CleanupOnFail {
+		return nil
+	}
+	objects, err := x.objectsOf(ctx, x.record)
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		if _, existed := before.oldest[object.identity()]; existed || slices.Contains(x.at.Created, object.index) {
+			continue
+		}
+		if _, err := x.Client.GetMetadata(ctx, object.ref); apierrors.IsNotFound(err) {
+			x.at.Created, x.unsaved = append(x.at.Created, object.index), true
+		} else if err != nil {
+			return explain(object, err)
+		}
+	}
+	return x.save(ctx)
+}
+
 // applyObjects goes on past an obstacle, and returns the first: what clears it may come later in the manifest.
 func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cause, error) {
 	objects, err := x.record.Objects()
@@ -62,9 +90,9 @@ func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cau
 			obstacles[i] = ownKindIsSlow(cause, objects)
 			return nil
 		}
-		if created && x.options.CleanupOnFail {
-			x.mu.Lock()
-			defer x.mu.Unlock()
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if created && x.options.CleanupOnFail && !slices.Contains(x.at.Created, i) {
 			x.at.Created, x.unsaved = append(x.at.Created, i), true
 		}
 		return err
