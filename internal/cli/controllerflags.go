@@ -107,7 +107,7 @@ func (f *controllerFlags) complete() (err error) {
 		options.Scope.Namespace = os.Getenv("RUNTIME_NAMESPACE")
 	}
 	options.ExternalSources, options.IntervalJitter = f.sourcesMode == "external", float64(f.jitterPercent)/100
-	f.sources.External = options.ExternalSources
+	f.sources.External, f.sources.Concurrent = options.ExternalSources, max(options.Concurrent, defaultConcurrent)/4 // Their workers only write statuses.
 	if f.shard != "" {
 		if options.Scope.Shard, err = labels.Parse(f.shard); err != nil {
 			return fmt.Errorf("--watch-label-selector: %w", err)
