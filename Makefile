@@ -19,8 +19,9 @@ dev: ## Run a local cluster and the controller until Ctrl-C, and print its KUBEC
 test: programs ## Run the tests. ARGS go to go test.
 	go test -parallel 8 -timeout 15m $(ARGS) ./...
 
-soak: programs ## Run every fault point and the long random sequences, with the race detector.
-	HEADWAY_SOAK=1 go test -race -count 1 -parallel 8 -timeout 4h $(ARGS) ./test/...
+soak: programs ## Try every fault point and long random sequences, on a controller with the race detector.
+	go build -race -o bin/headway-race ./cmd/headway
+	HEADWAY_SOAK=1 HEADWAY_BINARY=$(CURDIR)/bin/headway-race go test -v -count 1 -parallel 8 -timeout 1h $(ARGS) ./test/fault
 
 bench: ## Run benchmarks. ARGS=-help lists the options and the scenarios.
 	@go run ./test/bench $(ARGS)
