@@ -103,9 +103,6 @@ func (x *run) createHook(ctx context.Context, object placed, attach bool) ([]byt
 		if live, err := x.Client.Get(ctx, object.ref); !apierrors.IsNotFound(err) {
 			return live, explain(object, err)
 		}
-		// Its time has not been running while nobody was there to create it.
-		x.restartClock()
-		x.at.OpenHook().Started = x.at.Since
 	}
 	// A Job that its TTL removes while nobody watches takes its outcome with it. So the TTL is set
 	// only once the outcome has been stored: see clearHooks.
@@ -118,6 +115,11 @@ func (x *run) createHook(ctx context.Context, object placed, attach bool) ([]byt
 	w := x.writer(x.record, &earlier{}, x.at.Operation)
 	w.stamp, w.replace = manifest.Metadata{}, false
 	live, _, err := w.put(ctx, object)
+	if attach && err == nil {
+		// Its time has not been running while nobody was there to create it.
+		x.restartClock()
+		x.at.OpenHook().Started = x.at.Since
+	}
 	return live, err
 }
 

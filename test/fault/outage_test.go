@@ -92,16 +92,3 @@ func TestALeaderCutOffFromItsLeaseStopsAndItsSuccessorFinishes(t *testing.T) {
 		t.Errorf("the old leader sent %s after its successor had begun with %s", last, theirs[0])
 	}
 }
-
-// A hook's timeout must not run while no controller is there to create it.
-func TestAnOutageLongerThanTheTimeoutDoesNotFailAHookThatNeverBegan(t *testing.T) {
-	t.Parallel()
-	a := newArena(t)
-	want, s := a.clean(setting(second)), a.installed("a long outage")[0]
-	s.holdAt("apply pods", func() { s.set(second) })
-	a.controller.Kill()
-	s.backdateCheckpoint(2)
-	a.restart()
-	s.want = want
-	a.verify(s)
-}

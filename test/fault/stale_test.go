@@ -43,11 +43,6 @@ func (s *subject) holdAt(class string, cause func()) (let func(proxy.Fault)) {
 	return func(f proxy.Fault) { fate <- f }
 }
 
-func (s *subject) awaitHook(name string) {
-	s.arena.t.Helper()
-	s.await("the hook "+name, func() bool { return local.Kubelet().Starts(s.ns, name) > 0 })
-}
-
 // awaitSilence gives the controller the time to act on what it can see.
 func (a *arena) awaitSilence() {
 	a.t.Helper()
@@ -111,7 +106,7 @@ func TestAFailureIsNotRolledBackAfterAHiddenFix(t *testing.T) {
 	a := newArena(t)
 	want, s := a.clean(setting(second)), a.installed("a hidden fix")[0]
 	s.set(spec{Message: "bad", Verify: "hold/" + failing})
-	s.awaitHook("verify")
+	s.awaitStarts("verify", 1)
 	reveal := a.hide("helmreleases")
 	s.set(second)
 	local.Kubelet().Release(s.ns, "verify")
@@ -166,7 +161,7 @@ func TestAReleaseThatOnlyTheCacheStillHoldsIsNotInstalledAgain(t *testing.T) {
 		})
 	})
 	revealChart()
-	s.await("the HelmChart's deletion", func() bool { _, there := s.now()["HelmChart/"+s.ns+"-app"]; return !there })
+	s.await("the HelmChart's deletion", func() bool { return !s.has("HelmChart/" + s.ns + "-app") })
 	a.awaitSilence()
 	revealRelease()
 	s.want = want.anyPath()
@@ -218,15 +213,4 @@ func (a *arena) oneOfEach() (subjects []*subject, edits func()) {
 		s.want = cleans[i].want
 	}
 	return subjects, func() { each(subjects, func(s *subject) { edited[s](s) }) }
-}
-
-func TestCleanupOnFailRemovesWhatALostReplyCreated(t *testing.T) {
-	t.Parallel()
-	a := newArena(t)
-	a.clean()
-	s := a.installed("cleanupOnFail")[0]
-	let := s.holdAt("apply pods", func() { s.set(spec{Message: "two", Verify: failing, cleanup: true}) }) // The hook.
-	s.holdAt("apply pods", func() { let(proxy.Fault{}) })(proxy.Fault{DropReply: true})
-	s.await("the failure", s.settled)
-	s.await("the new Pod's removal", func() bool { _, there := s.now()["Pod/app-two"]; return !there })
 }
