@@ -133,3 +133,10 @@ func TestMemoSharesOneCallAndHonoursFreshness(t *testing.T) {
 		expect(time.Time{}, 1)
 	})
 }
+
+func TestAFetchThatPanicsFailsAlone(t *testing.T) {
+	var memo artifact.Memo[string, int]
+	if _, err := memo.Get(t.Context(), "k", time.Time{}, func(int) (int, error) { panic("odd input") }); err == nil {
+		t.Error("no error")
+	}
+}

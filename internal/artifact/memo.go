@@ -2,6 +2,9 @@ package artifact
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 )
@@ -75,7 +78,10 @@ func (m *Memo[K, V]) join(key K, since time.Time, fetch func(V) (V, error)) *mem
 	e.last = call
 	go func() {
 		defer close(call.done)
-		value, err := fetch(previous)
+		value, err := func() (_ V, err error) {
+			defer Contain(&err)
+			return fetch(previous)
+		}()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		call.value, call.err, call.ended = value, err, time.Now()
@@ -84,6 +90,15 @@ func (m *Memo[K, V]) join(key K, since time.Time, fetch func(V) (V, error)) *mem
 		}
 	}()
 	return call
+}
+
+// Contain, when deferred, turns a panic into an error. Fetches parse what
+// strangers serve, outside of any worker, and must fail alone.
+func Contain(err *error) {
+	if cause := recover(); cause != nil {
+		slog.Error("a fetch panicked", "cause", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("internal error: %v", cause)
+	}
 }
 
 // GetValid is Get for answers that do not age, but hold only while valid says so.

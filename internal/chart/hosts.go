@@ -105,7 +105,8 @@ func (t *hosts) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(req.Context(), t.timeout, fmt.Errorf("timeout after %s", t.timeout))
 	release := sync.OnceFunc(func() { cancel(); <-h.slots })
-	resp, err := h.send(t.next, req.WithContext(ctx), req.Context())
+	context.AfterFunc(ctx, release) // For a caller that holds one response while it waits for another.
+	resp, err := h.send(req.Context(), t.next, req.WithContext(ctx))
 	if err != nil {
 		release()
 		return nil, err
@@ -114,7 +115,7 @@ func (t *hosts) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (h *host) send(next http.RoundTripper, req *http.Request, caller context.Context) (*http.Response, error) {
+func (h *host) send(caller context.Context, next http.RoundTripper, req *http.Request) (*http.Response, error) {
 	if err := h.paused(req.URL.Path); err != nil {
 		return nil, err
 	}
@@ -163,7 +164,7 @@ func (h *host) failed(path string, cause error, hostWide bool, atLeast time.Dura
 func (h *host) answered() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if o := h.outage; o != nil && (!o.hostWide || time.Now().After(o.until)) {
+	if o := h.outage; o != nil && (!o.hostWide || !time.Now().Before(o.until)) {
 		close(o.over)
 		h.outage = nil
 	}

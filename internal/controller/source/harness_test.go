@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path"
 	"reflect"
 	"strings"
 	"sync"
@@ -217,7 +218,7 @@ func (e *tenant) reconcile(obj object) {
 // publish writes an artifact into a status, as another controller would.
 func (e *tenant) publish(obj object, url, sum, revision string) {
 	e.Helper()
-	patch := fmt.Appendf(nil, `{"status":{"artifact":{"path":"a/b.tgz","url":%q,"digest":%q,"revision":%q,"lastUpdateTime":"2025-01-01T00:00:00Z"}}}`, url, sum, revision)
+	patch := fmt.Appendf(nil, `{"status":{"artifact":{"path":%q,"url":%q,"digest":%q,"revision":%q,"lastUpdateTime":"2025-01-01T00:00:00Z"}}}`, path.Base(url), url, sum, revision)
 	must(e.T, e.admin.Status().Patch(e.Context(), obj, client.RawPatch(types.MergePatchType, patch)))
 }
 
@@ -227,9 +228,9 @@ func (e *tenant) file(obj object) (string, error) {
 	for {
 		must(e.T, e.admin.Get(e.Context(), client.ObjectKeyFromObject(obj), obj))
 		woken := make(chan struct{})
-		path, err := e.Path(obj, obj.GetArtifact(), "test", func() { close(woken) })
+		file, err := e.Path(obj, obj.GetArtifact(), "test", func() { close(woken) })
 		if !errors.Is(err, ErrPending) {
-			return path, err
+			return file, err
 		}
 		e.receive(woken)
 	}
@@ -247,13 +248,13 @@ func (e *tenant) receive(signal <-chan struct{}) {
 // wantFile checks that obj's file is at hand and has the published digest.
 func (e *tenant) wantFile(obj object) string {
 	e.Helper()
-	path, err := e.file(obj)
+	file, err := e.file(obj)
 	must(e.T, err)
-	data, err := os.ReadFile(path)
+	data, err := os.ReadFile(file)
 	if got := digest.FromBytes(data).String(); err != nil || got != obj.GetArtifact().Digest {
 		e.Fatalf("the file has digest %s, the status %s: %v", got, obj.GetArtifact().Digest, err)
 	}
-	return path
+	return file
 }
 
 func (e *tenant) get(url string) (status int, sum string) {

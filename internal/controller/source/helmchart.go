@@ -11,6 +11,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -82,7 +83,12 @@ func (c chartPass) changes(revision string) chart.Changes {
 	if revision != "" {
 		changes.BuildMetadata += "."
 	}
-	changes.BuildMetadata += strconv.FormatInt(c.obj.Generation, 10)
+	generation := c.obj.Generation
+	// The published artifact may be from an earlier generation: suspending a chart is enough for that.
+	if stored := apimeta.FindStatusCondition(c.obj.Status.Conditions, sourcev1.ArtifactInStorageCondition); c.refill && stored != nil {
+		generation = stored.ObservedGeneration
+	}
+	changes.BuildMetadata += strconv.FormatInt(generation, 10)
 	return changes
 }
 

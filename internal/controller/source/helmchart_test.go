@@ -158,13 +158,26 @@ func TestBytesThatCannotBeMadeAgainAreRepublishedAtTheSameRevision(t *testing.T)
 	ours := c.Status.Artifact.Digest
 	e.stop()
 	web.Add(t, repository.Chart("app", "1.1.0", production))
-	e.apply("HelmRepository", "repo", "url: '%s', suspend: true", web.URL)
-	e.publish(c, "http://flux.test/a/b.tgz", "sha256:"+strings.Repeat("1", 64), "1.0.0+1")
+	e.applyChart("app", "valuesFiles: [production.yaml], suspend: true")
+	e.publish(c, "http://flux.test/app-1.0.0+1.tgz", "sha256:"+strings.Repeat("1", 64), "1.0.0+1")
 
 	e.restart(Options{})
 	e.wantFile(c)
-	if a := c.Status.Artifact; a.Revision != "1.0.0+1" || a.Digest != ours || !strings.Contains(a.URL, e.StorageAdvAddr) || !settled(c) {
+	if a := c.Status.Artifact; a.Revision != "1.0.0+1" || a.Digest != ours || !strings.Contains(a.URL, e.StorageAdvAddr) {
 		t.Errorf("status: %+v", c.Status)
+	}
+}
+
+func TestALostFileIsNotReplacedByWhatANewSpecGives(t *testing.T) {
+	e := newTenant(t, Options{})
+	web, c := e.withApp(""), e.chart("app")
+	web.Add(t, repository.Chart("other", "1.0.0"))
+	e.applyChart("app", "version: 1.0.0")
+	e.awaitRevision(c, "1.0.0")
+	e.apply("HelmChart", "app", "chart: other, version: 2.0.0, sourceRef: {kind: HelmRepository, name: repo}")
+	e.restart(Options{})
+	if _, err := e.file(c); err == nil || !strings.Contains(err.Error(), "can no longer be fetched") {
+		t.Errorf("got %v with %+v", err, c.Status.Artifact)
 	}
 }
 

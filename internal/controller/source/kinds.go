@@ -81,7 +81,8 @@ type product struct {
 }
 
 // produce runs a pass for any kind. It may block on the network, and does not change obj.
-func (s *sources) produce(ctx context.Context, obj object, p pass) (product, error) {
+func (s *sources) produce(ctx context.Context, obj object, p pass) (_ product, err error) {
+	defer artifact.Contain(&err)
 	switch o := obj.(type) {
 	case *sourcev1.HelmRepository:
 		return s.produceIndex(ctx, o, p)

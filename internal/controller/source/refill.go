@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"path"
 	"reflect"
 	"time"
 
@@ -79,7 +81,7 @@ func pause(ctx context.Context, err error, failingFor time.Duration, failures in
 		return
 	}
 	delay := chart.Pause(failingFor)
-	if !errors.Is(err, ErrPending) && !errors.Is(err, chart.StatusError(404)) {
+	if !errors.Is(err, ErrPending) && !errors.Is(err, chart.StatusError(http.StatusNotFound)) {
 		delay = backoff(failures + 1)
 	}
 	select {
@@ -135,10 +137,11 @@ func (a *Artifacts) fetch(ctx context.Context, owner object, published *meta.Art
 		return err
 	case published.HasDigest(result.blob.Digest.String()):
 		return nil
-	case published.HasRevision(result.revision):
+	// A spec that has changed since may give something else under the same revision.
+	case published.HasRevision(result.revision) && result.file == path.Base(published.Path) && (built(owner) || viewOf(owner).suspended):
 		l.republish(key, substitute{published.Digest, result})
 		return ErrPending
 	}
 	l.poke(key)
-	return fmt.Errorf("revision %q can no longer be fetched: the source now gives %q", published.Revision, result.revision)
+	return fmt.Errorf("revision %q can no longer be fetched: the source now gives another %s", published.Revision, result.file)
 }

@@ -52,7 +52,7 @@ func (s status) succeed(p product) {
 	} else if stored := apimeta.FindStatusCondition(*s.conditions, sourcev1.ArtifactInStorageCondition); stored != nil {
 		p.reason, p.message = stored.Reason, stored.Message
 	}
-	s.set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, p.message)
+	s.set(meta.ReadyCondition, metav1.ConditionTrue, p.reason, p.message)
 	s.set(sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, p.reason, p.message)
 	if p.verified != "" {
 		s.set(sourcev1.SourceVerifiedCondition, metav1.ConditionTrue, meta.SucceededReason, p.verified)
