@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -113,8 +114,27 @@ func IgnoresTestFailures(hr *helmv2.HelmRelease) bool {
 	return ignore
 }
 
+// SelectsTest applies test filters, in which exclusion beats inclusion.
+func SelectsTest(filters []helmv2.Filter, name string) bool {
+	if slices.Contains(filters, helmv2.Filter{Name: name, Exclude: true}) {
+		return false
+	}
+	return slices.Contains(filters, helmv2.Filter{Name: name}) || !slices.ContainsFunc(filters, func(f helmv2.Filter) bool { return !f.Exclude })
+}
+
+// testsDue reports whether the latest revision awaits its tests. Flux lists those that a filter left
+// out with no phase, which Snapshot.HasBeenTested takes for a run that was cut short.
 func testsDue(hr *helmv2.HelmRelease) bool {
-	return hr.GetTest().Enable && !hr.Status.History.Latest().HasBeenTested()
+	latest := hr.Status.History.Latest()
+	if !hr.GetTest().Enable || latest.HasBeenTested() {
+		return false
+	}
+	for name, test := range latest.GetTestHooks() {
+		if (test == nil || test.Phase != "Succeeded") && SelectsTest(hr.GetTest().GetFilters(), name) {
+			return true
+		}
+	}
+	return len(latest.GetTestHooks()) == 0
 }
 
 func testsFailed(hr *helmv2.HelmRelease) bool {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"github.com/headwaycd/headway/internal/plan"
@@ -38,7 +37,7 @@ func (x *run) hooksOf(step record.Step) []int {
 	hooks, event := x.record.Hooks, eventOf(x.at.Operation, step)
 	var order []int
 	for i, hook := range hooks {
-		if !x.options.NoHooks && slices.Contains(hook.Events, event) && (step != record.StepTests || selected(hook, x.options.TestFilters)) {
+		if !x.options.NoHooks && slices.Contains(hook.Events, event) && (step != record.StepTests || plan.SelectsTest(x.options.TestFilters, hook.Name)) {
 			order = append(order, i)
 		}
 	}
@@ -46,14 +45,6 @@ func (x *run) hooksOf(step record.Step) []int {
 		return cmp.Or(cmp.Compare(hooks[a].Weight, hooks[b].Weight), cmp.Compare(hooks[a].Name, hooks[b].Name))
 	})
 	return order
-}
-
-// selected applies test filters, in which exclusion beats inclusion.
-func selected(hook *releasev1.Hook, filters []helmv2.Filter) bool {
-	if slices.Contains(filters, helmv2.Filter{Name: hook.Name, Exclude: true}) {
-		return false
-	}
-	return slices.Contains(filters, helmv2.Filter{Name: hook.Name}) || !slices.ContainsFunc(filters, func(f helmv2.Filter) bool { return !f.Exclude })
 }
 
 // runsOnce reports whether a hook is a program, which must not be started twice.

@@ -1,0 +1,2 @@
+# Layered over values.yaml, this leaves the ConfigMap alone.
+image: ""
