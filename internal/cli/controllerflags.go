@@ -49,14 +49,10 @@ func (f *controllerFlags) bind(fs *pflag.FlagSet) {
 	fs.StringVar(&f.metricsAddr, "metrics-addr", ":8080", "Address of the metrics and profiling endpoints, or 0 for none.")
 	fs.StringVar(&f.healthAddr, "health-addr", ":9440", "Address of /healthz and /readyz, or 0 for none.")
 	fs.StringVar(&f.eventsAddr, "events-addr", "", "URL of Flux's notification-controller.")
-	fs.StringVar(&f.sourcesMode, "sources", "builtin", "Who serves Helm sources: builtin, or external for a running source-controller.")
 	fs.BoolVar(&f.allNamespaces, "watch-all-namespaces", true, "Serve every namespace, rather than the one in RUNTIME_NAMESPACE.")
-	fs.StringVar(&f.shard, "watch-label-selector", "", "Serve only the objects with these labels, as one shard of several.")
 	fs.StringVar(&f.configs, "watch-configs-label-selector", "reconcile.fluxcd.io/watch=Enabled", "Secrets and ConfigMaps whose changes are noticed at once.")
 	fs.Uint8Var(&f.jitterPercent, "interval-jitter-percentage", 5, "Percentage by which a release's interval varies.")
 	fs.DurationVar(&f.shutdownTimeout, "graceful-shutdown-timeout", 30*time.Second, "How long to wait for passes to end on shutdown. Rollouts resume after a restart.")
-	fs.StringVar(&f.kubeconfigAccount, auth.ControllerFlagDefaultKubeConfigServiceAccount, "", "ServiceAccount whose workload identity reaches remote clusters by default.")
-	fs.Var(cliflag.NewMapStringBool(&f.gates), "feature-gates", "Flux's feature gates, as Name=true,Other=false.")
 
 	options := &f.releases
 	fs.IntVar(&options.Concurrent, "concurrent", defaultConcurrent, "Number of workers. A waiting release holds none.")
@@ -64,7 +60,7 @@ func (f *controllerFlags) bind(fs *pflag.FlagSet) {
 	fs.DurationVar(&options.Backoff.Cap, "max-retry-delay", plan.DefaultBackoff.Cap, "Longest pause between a release's attempts.")
 	fs.DurationVar(&options.DependencyPoll, "requeue-dependency", 30*time.Second, "How often a dependency in another shard is read. All others are watched.")
 	fs.StringArrayVar(&options.OverrideManagers, "override-manager", nil, "Field manager whose changes count as drift. May be repeated.")
-	bindPolicy(fs, &options.Policy)
+	f.bindDeciding(fs)
 
 	f.log.BindFlags(fs)
 	f.election.BindFlags(fs)
@@ -81,8 +77,13 @@ func (f *controllerFlags) bind(fs *pflag.FlagSet) {
 	}
 }
 
-// bindPolicy adds the flags that decide what a release may do, and as whom.
-func bindPolicy(fs *pflag.FlagSet, policy *release.Policy) {
+// bindDeciding adds the flags that decide which releases are served, what they may do, and as whom.
+func (f *controllerFlags) bindDeciding(fs *pflag.FlagSet) {
+	policy := &f.releases.Policy
+	fs.StringVar(&f.sourcesMode, "sources", "builtin", "Who serves Helm sources: builtin, or external for a running source-controller.")
+	fs.StringVar(&f.shard, "watch-label-selector", "", "Serve only the objects with these labels, as one shard of several.")
+	fs.StringVar(&f.kubeconfigAccount, auth.ControllerFlagDefaultKubeConfigServiceAccount, "", "ServiceAccount whose workload identity reaches remote clusters by default.")
+	fs.Var(cliflag.NewMapStringBool(&f.gates), "feature-gates", "Flux's feature gates, as Name=true,Other=false.")
 	fs.StringVar(&policy.DefaultServiceAccount, "default-service-account", "", "ServiceAccount to impersonate for a release that names none.")
 	fs.BoolVar(&policy.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "Refuse a release whose chart source is in another namespace.")
 	fs.BoolVar(&policy.Kubeconfig.AllowExec, "insecure-kubeconfig-exec", false, "Let a release's kubeconfig run a program.")
@@ -93,8 +94,6 @@ func bindPolicy(fs *pflag.FlagSet, policy *release.Policy) {
 func (f *controllerFlags) complete() (err error) {
 	options := &f.releases
 	switch {
-	case f.sourcesMode != "builtin" && f.sourcesMode != "external":
-		return fmt.Errorf("--sources is %q, and must be builtin or external", f.sourcesMode)
 	case options.Concurrent < 1:
 		return errors.New("--concurrent must be at least 1")
 	case options.Backoff.Base <= 0 || options.Backoff.Cap < options.Backoff.Base:
@@ -106,16 +105,27 @@ func (f *controllerFlags) complete() (err error) {
 	case !f.allNamespaces:
 		options.Scope.Namespace = os.Getenv("RUNTIME_NAMESPACE")
 	}
-	options.ExternalSources, options.IntervalJitter = f.sourcesMode == "external", float64(f.jitterPercent)/100
-	f.sources.External, f.sources.Concurrent = options.ExternalSources, max(options.Concurrent, defaultConcurrent)/4 // Their workers only write statuses.
-	if f.shard != "" {
-		if options.Scope.Shard, err = labels.Parse(f.shard); err != nil {
-			return fmt.Errorf("--watch-label-selector: %w", err)
-		}
-	}
+	options.IntervalJitter = float64(f.jitterPercent) / 100
+	f.sources.Concurrent = max(options.Concurrent, defaultConcurrent) / 4 // Their workers only write statuses.
 	if !f.gates["DisableConfigWatchers"] {
 		if options.Scope.Configs, err = labels.Parse(f.configs); err != nil {
 			return fmt.Errorf("--watch-configs-label-selector: %w", err)
+		}
+	}
+	return f.completeDeciding()
+}
+
+// completeDeciding is complete for the flags of bindDeciding.
+func (f *controllerFlags) completeDeciding() (err error) {
+	if f.sourcesMode != "builtin" && f.sourcesMode != "external" {
+		return fmt.Errorf("--sources is %q, and must be builtin or external", f.sourcesMode)
+	}
+	options := &f.releases
+	options.ExternalSources = f.sourcesMode == "external"
+	f.sources.External = options.ExternalSources
+	if f.shard != "" {
+		if options.Scope.Shard, err = labels.Parse(f.shard); err != nil {
+			return fmt.Errorf("--watch-label-selector: %w", err)
 		}
 	}
 	if f.sources.ObjectLevelWorkloadIdentity = f.gates["ObjectLevelWorkloadIdentity"]; f.sources.ObjectLevelWorkloadIdentity {

@@ -25,6 +25,6 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newController(), newManifests(), newVersion())
+	root.AddCommand(newController(), newCheck(), newManifests(), newVersion())
 	return root
 }

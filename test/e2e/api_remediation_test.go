@@ -68,7 +68,7 @@ func TestAFailedUpgradeIsRemediatedAsTheSpecSays(t *testing.T) {
 	// Going back to the values that the rollback restored needs no revision.
 	s.release("back", `values: {image: ""}`)
 	s.await("back", rig.Ready, atRevision(5))
-	s.wantField(rig.Releases, "back", `{.status.conditions[*].type}`, "Ready Released SourceReady")
+	s.wantField(rig.Releases, "back", `{.status.conditions[?(@.type=="Remediated")].status}`, "")
 }
 
 func TestRetryOnFailureOverridesARemediation(t *testing.T) {

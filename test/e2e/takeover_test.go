@@ -153,6 +153,12 @@ func (s *stage) takeOver(sources string) {
 	s.t.Helper()
 	s.wantExactSnapshots()
 	before := s.footprint()
+	forecasts, code := s.check("--sources=external")
+	for _, name := range wholeFleet {
+		if want := map[bool]string{true: "adopt", false: "leave"}[slices.Contains(healthyFleet, name)]; code != 0 || !strings.HasPrefix(forecasts[name], want) {
+			s.t.Errorf("headway check exits with %d, and says of %s: %s", code, name, forecasts[name])
+		}
+	}
 	s.controller = rig.MustStartController(s.t, s.proxy.KubeconfigPath(), s.shardFlag(), "--sources="+sources)
 	s.passOverFleet("headway")
 	s.wantFootprint("after the takeover", before)

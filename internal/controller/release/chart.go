@@ -100,7 +100,7 @@ func (p *pass) resolveChart(ctx context.Context) (resolvedChart, error) {
 func (p *pass) readSource(ctx context.Context) (Source, *hold) {
 	kind, name := SourceOf(p.hr)
 	from := NewSource(kind)
-	if !p.sourceKinds[kind] || p.cache.Get(ctx, name, from, client.UnsafeDisableDeepCopy) != nil {
+	if !p.sourceKinds[kind] && !p.previewing || p.cache.Get(ctx, name, from, client.UnsafeDisableDeepCopy) != nil {
 		return nil, &hold{reason: sourceNotReadyReason, code: readiness.CodeSourceNotReady, message: fmt.Sprintf("%s '%s' does not exist", kind, name)}
 	}
 	observed := from.GetGeneration()
@@ -131,8 +131,7 @@ func (p *pass) identify(ctx context.Context, from Source) (Chart, *hold, error) 
 	if chart, ok := releasedChart(p.hr, from); ok {
 		return chart, nil, nil
 	}
-	cached, _ := p.chartNames.Get(from.GetArtifact().Digest)
-	chart, ok := cached.(Chart)
+	chart, ok := p.knownChart(from)
 	if !ok {
 		file, held := p.chartFile(from)
 		if held != nil {
@@ -153,6 +152,15 @@ func (p *pass) identify(ctx context.Context, from Source) (Chart, *hold, error) 
 		return Chart{}, &hold{reason: chartMutateReason, code: readiness.CodeChartInvalid, message: err.Error(), stalls: true}, nil
 	}
 	return chart, nil, nil
+}
+
+func (p *pass) knownChart(from Source) (Chart, bool) {
+	if p.previewing {
+		return presumedChart(p.hr, from), true
+	}
+	cached, _ := p.chartNames.Get(from.GetArtifact().Digest)
+	chart, ok := cached.(Chart)
+	return chart, ok
 }
 
 func releasedChart(hr *helmv2.HelmRelease, from Source) (Chart, bool) {
@@ -219,7 +227,7 @@ func (p *pass) chartFile(from Source) (render.Chart, *hold) {
 // fetchChart returns the resolved chart, ready to render.
 func (p *pass) fetchChart() (render.Chart, *hold) {
 	chart := p.inputs.chart
-	if chart.source == nil {
+	if chart.source == nil || p.previewing {
 		return render.Chart{}, chart.hold
 	}
 	file, held := p.chartFile(chart.source)

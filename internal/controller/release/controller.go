@@ -77,7 +77,9 @@ type controller struct {
 	Options
 	// lifetime ends the watches that outlive a pass.
 	lifetime context.Context //nolint:containedctx // See above.
-	cache    cache.Cache
+	// previewing means that passes stop at their decision, and that cache reads from the API server.
+	previewing bool
+	cache      client.Reader
 	// configs holds the metadata of watched Secrets and ConfigMaps. It may be nil.
 	configs cache.Cache
 	live    client.Reader

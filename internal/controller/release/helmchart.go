@@ -64,6 +64,9 @@ func HelmChartOf(hr *helmv2.HelmRelease) *sourcev1.HelmChart {
 // ensureHelmChart keeps the HelmChart of spec.chart as the spec describes it, and writes it only
 // if it differs. It returns a hold until the cache shows that HelmChart.
 func (p *pass) ensureHelmChart(ctx context.Context) (*hold, error) {
+	if p.previewing {
+		return nil, nil
+	}
 	_, name := SourceOf(p.hr)
 	if p.hr.Spec.Chart == nil || p.hr.Status.HelmChart != name.String() {
 		if err := p.deleteHelmChart(ctx); err != nil || p.hr.Spec.Chart == nil {

@@ -134,7 +134,7 @@ func (p *pass) observeLatest(ctx context.Context, seen *observation) (plan.Revis
 			return latest, err
 		}
 	}
-	if latest.State == plan.Deployed || plan.Stalled(p.hr) && !seen.Force && p.hr.DeletionTimestamp.IsZero() && !latest.HookOpen {
+	if p.previewing || latest.State == plan.Deployed || plan.Stalled(p.hr) && !seen.Force && p.hr.DeletionTimestamp.IsZero() && !latest.HookOpen {
 		release.StopWatching()
 		return latest, nil
 	}

@@ -63,10 +63,7 @@ func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		m = c.memoryOf(request.NamespacedName)
 		m.uid = hr.UID
 	}
-	if c.RetryOnFailure {
-		defaultStrategies(hr) // The spec is never written back.
-	}
-	p := &pass{controller: c, m: m, hr: hr, stored: *hr.Status.DeepCopy()}
+	p := c.newPass(hr, m)
 	err = p.conclude(ctx, p.run(ctx))
 	m.standing.moveTo(StandingOf(hr))
 	passDuration.WithLabelValues(helmv2.HelmReleaseKind, hr.Name, hr.Namespace).Observe(time.Since(began).Seconds())
@@ -80,6 +77,13 @@ func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{RequeueAfter: max(time.Until(p.due), time.Millisecond)}, nil
 	}
 	return reconcile.Result{}, nil
+}
+
+func (c *controller) newPass(hr *helmv2.HelmRelease, m *memory) *pass {
+	if c.RetryOnFailure {
+		defaultStrategies(hr) // The spec is never written back.
+	}
+	return &pass{controller: c, m: m, hr: hr, stored: *hr.Status.DeepCopy()}
 }
 
 // current returns a release that is at least as new as this controller's last write to it.
@@ -147,23 +151,31 @@ func (p *pass) converge(ctx context.Context) error {
 }
 
 func (p *pass) actOnce(ctx context.Context, first bool) (done bool, err error) {
-	if err := p.openRelease(ctx, first); err != nil {
-		return false, err
-	}
-	if err := p.absorb(ctx); err != nil {
-		return false, err
-	}
-	p.noteInputs()
-	seen, err := p.observe(ctx)
+	decision, seen, err := p.decide(ctx, first)
 	if err != nil {
 		return false, err
 	}
-	decision := plan.Decide(p.hr, seen.Observation)
 	log.FromContext(ctx).V(1).Info("decided", "action", decision.Action)
 	if err := p.secureOutcome(ctx, decision.Action); err != nil {
 		return false, err
 	}
 	return p.act(ctx, decision, seen)
+}
+
+// decide observes the release, and chooses its next action.
+func (p *pass) decide(ctx context.Context, first bool) (plan.Decision, *observation, error) {
+	if err := p.openRelease(ctx, first); err != nil {
+		return plan.Decision{}, nil, err
+	}
+	if err := p.absorb(ctx); err != nil {
+		return plan.Decision{}, nil, err
+	}
+	p.noteInputs()
+	seen, err := p.observe(ctx)
+	if err != nil {
+		return plan.Decision{}, nil, err
+	}
+	return plan.Decide(p.hr, seen.Observation), seen, nil
 }
 
 // conclude writes what the pass has found, also if it ended in trouble.

@@ -80,16 +80,16 @@ func (c *controller) wakeReferrers(kind string, object client.Object) {
 // watch subscribes to everything that can give a release something to do.
 func (c *controller) watch(ctx context.Context, mgr manager.Manager, loop ctrlcontroller.Controller) error {
 	errs := []error{
-		c.cache.IndexField(ctx, &helmv2.HelmRelease{}, referencesIndex, func(object client.Object) []string {
+		mgr.GetCache().IndexField(ctx, &helmv2.HelmRelease{}, referencesIndex, func(object client.Object) []string {
 			hr, _ := object.(*helmv2.HelmRelease)
 			return referencesOf(hr)
 		}),
-		c.cache.IndexField(ctx, metadataOf(secretKind), recordsIndex, func(object client.Object) []string {
+		mgr.GetCache().IndexField(ctx, metadataOf(secretKind), recordsIndex, func(object client.Object) []string {
 			return []string{reference(recordsKind, object.GetNamespace(), object.GetLabels()["name"])}
 		}),
-		loop.Watch(onChange(c.cache, &helmv2.HelmRelease{}, c.releaseChanged)),
-		loop.Watch(onChange(c.cache, metadataOf(secretKind), c.recordChanged)),
-		c.watchSources(ctx, loop),
+		loop.Watch(onChange(mgr.GetCache(), &helmv2.HelmRelease{}, c.releaseChanged)),
+		loop.Watch(onChange(mgr.GetCache(), metadataOf(secretKind), c.recordChanged)),
+		c.watchSources(ctx, mgr, loop),
 		c.watchConfigs(mgr, loop),
 	}
 	if c.Scope.Namespace == "" {
@@ -136,7 +136,7 @@ func (c *controller) recordChanged(before, after client.Object) {
 	}
 }
 
-func (c *controller) watchSources(ctx context.Context, loop ctrlcontroller.Controller) error {
+func (c *controller) watchSources(ctx context.Context, mgr manager.Manager, loop ctrlcontroller.Controller) error {
 	c.sourceKinds = map[string]bool{}
 	for _, kind := range []string{sourcev1.HelmChartKind, sourcev1.OCIRepositoryKind, sourcev1.ExternalArtifactKind} {
 		if _, err := c.local.Discovery.Mapping(ctx, sourcev1.GroupVersion.WithKind(kind)); apimeta.IsNoMatchError(err) {
@@ -145,7 +145,7 @@ func (c *controller) watchSources(ctx context.Context, loop ctrlcontroller.Contr
 			return err
 		}
 		c.sourceKinds[kind] = true
-		err := loop.Watch(onChange(c.cache, NewSource(kind), func(before, after client.Object) { c.wakeReferrers(kind, cmp.Or(after, before)) }))
+		err := loop.Watch(onChange(mgr.GetCache(), NewSource(kind), func(before, after client.Object) { c.wakeReferrers(kind, cmp.Or(after, before)) }))
 		if err != nil {
 			return err
 		}
