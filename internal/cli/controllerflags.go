@@ -32,7 +32,6 @@ type controllerFlags struct {
 	shard, configs                      string
 	jitterPercent                       uint8
 	shutdownTimeout                     time.Duration
-	kubeconfigAccount                   string
 	gates                               map[string]bool
 
 	log      logger.Options
@@ -82,7 +81,7 @@ func (f *controllerFlags) bindDeciding(fs *pflag.FlagSet) {
 	policy := &f.releases.Policy
 	fs.StringVar(&f.sourcesMode, "sources", "builtin", "Who serves Helm sources: builtin, or external for a running source-controller.")
 	fs.StringVar(&f.shard, "watch-label-selector", "", "Serve only the objects with these labels, as one shard of several.")
-	fs.StringVar(&f.kubeconfigAccount, auth.ControllerFlagDefaultKubeConfigServiceAccount, "", "ServiceAccount whose workload identity reaches remote clusters by default.")
+	fs.StringVar(&policy.DefaultKubeconfigAccount, auth.ControllerFlagDefaultKubeConfigServiceAccount, "", "ServiceAccount whose workload identity reaches remote clusters by default.")
 	fs.Var(cliflag.NewMapStringBool(&f.gates), "feature-gates", "Flux's feature gates, as Name=true,Other=false.")
 	fs.StringVar(&policy.DefaultServiceAccount, "default-service-account", "", "ServiceAccount to impersonate for a release that names none.")
 	fs.BoolVar(&policy.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "Refuse a release whose chart source is in another namespace.")
@@ -130,9 +129,6 @@ func (f *controllerFlags) completeDeciding() (err error) {
 	}
 	if f.sources.ObjectLevelWorkloadIdentity = f.gates["ObjectLevelWorkloadIdentity"]; f.sources.ObjectLevelWorkloadIdentity {
 		auth.EnableObjectLevelWorkloadIdentity()
-	}
-	if f.kubeconfigAccount != "" {
-		auth.SetDefaultKubeConfigServiceAccount(f.kubeconfigAccount)
 	}
 	return applyGates(f.gates, &options.Policy)
 }

@@ -102,3 +102,14 @@ func TestAReadyExprReplacesTheReadyTest(t *testing.T) {
 	s.patch("base", `spec: {values: {stage: 2}}`)
 	s.await("app", rig.Ready)
 }
+
+func TestASuspendedDependencyThatWasReadyStillCounts(t *testing.T) {
+	s := newStage(t)
+	s.installed("base")
+	s.patch("base", `spec: {suspend: true, commonMetadata: {labels: {team: a}}}`)
+	s.release("app", `{dependsOn: [{name: base}], values: {image: ""}}`)
+	s.await("app", rig.Ready)
+	s.wantHistory("base", "1:deployed")
+	s.patch("base", `spec: {suspend: false}`)
+	s.await("base", rig.Ready, atRevision(2))
+}

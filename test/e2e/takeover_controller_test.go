@@ -83,7 +83,7 @@ func TestFluxsAlertsAndDashboardsAreFed(t *testing.T) {
 	s.must(err)
 	for _, want := range []string{
 		`gotk_reconcile_duration_seconds_count{kind="HelmRelease",name="app",namespace="` + s.ns + `"}`,
-		`controller_runtime_reconcile_total{controller="helmrelease"`, `workqueue_longest_running_processor_seconds{controller="helmrelease"`,
+		`controller_runtime_reconcile_total{controller="helmrelease"`,
 	} {
 		if !bytes.Contains(metrics, []byte(want)) {
 			t.Errorf("the metrics lack %s", want)

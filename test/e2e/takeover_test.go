@@ -162,8 +162,10 @@ func (s *stage) takeOver(sources string) {
 	s.controller = rig.MustStartController(s.t, s.proxy.KubeconfigPath(), s.shardFlag(), "--sources="+sources)
 	s.passOverFleet("headway")
 	s.wantFootprint("after the takeover", before)
-	if writes := s.proxy.Snapshot().In(s.ns).Writes().Where(func(r proxy.Request) bool { return r.Subresource != "status" && r.Resource != "events" }); len(writes) > 0 {
-		s.t.Errorf("the takeover wrote more than statuses:\n%s", writes)
+	if writes := s.proxy.Snapshot().In(s.ns).Writes().Where(func(r proxy.Request) bool {
+		return r.Subresource != "status" && r.Resource != "events" && !strings.HasSuffix(r.Resource, "repositories")
+	}); len(writes) > 0 {
+		s.t.Errorf("the takeover wrote more than statuses and the finalizers of repositories:\n%s", writes)
 	}
 	s.await("drift", isFalse("Drifted", "NoDriftDetected"))
 	s.await("client-side", isFalse("Drifted", "NoDriftDetected"))

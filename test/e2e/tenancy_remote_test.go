@@ -62,16 +62,20 @@ func TestAReleaseInAnotherClusterIsReachedOnlyThroughItsKubeconfig(t *testing.T)
 	s.wantMessage("left", "hello")
 }
 
-func TestWorkloadIdentityReachesAClusterWithAServiceAccountsToken(t *testing.T) {
-	s := newOwnStage(t, "--feature-gates=ObjectLevelWorkloadIdentity=true")
-	s.grant("visitor", s.ns, everything)
+func TestWorkloadIdentitySendsTheTokenOfATenantsAccountAndNeverTheControllers(t *testing.T) {
+	s := newOwnStage(t, "--feature-gates=ObjectLevelWorkloadIdentity=true", "--default-service-account=deployer")
+	s.grant("deployer", s.ns, everything)
+	s.grant("visitor", s.ns, "[]")
 	config := local.Config()
-	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: remote},
-  data: {provider: generic, address: %q, ca.crt: %q, serviceAccountName: visitor, audiences: %q}}`, config.Host, config.CAData, s.apiAudience()))
-	s.release("app", `{kubeConfig: {configMapRef: {name: remote}}, values: {image: ""}}`)
-	s.release("beyond", `{kubeConfig: {configMapRef: {name: remote}}, targetNamespace: default, values: {image: ""}}`)
-	s.await("app", rig.Ready)
-	s.await("beyond", blocked(":visitor"))
+	for name, account := range map[string]string{"unnamed": `""`, "named": "visitor"} {
+		s.apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s-cluster},
+  data: {provider: generic, address: %q, ca.crt: %q, serviceAccountName: %s, audiences: %q}}`, name, config.Host, config.CAData, account, s.apiAudience()))
+	}
+	s.release("unnamed", `{kubeConfig: {configMapRef: {name: unnamed-cluster}}, values: {image: ""}}`)
+	s.await("unnamed", rig.Ready)
+	// The address is the same, and the client must not be.
+	s.release("named", `{kubeConfig: {configMapRef: {name: named-cluster}}, values: {image: ""}}`)
+	s.await("named", blocked(":visitor"))
 }
 
 func (s *stage) apiAudience() string {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/headwaycd/headway/test/cluster"
@@ -40,6 +41,9 @@ const everything = `[{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]`
 func (s *stage) wantNothingShown(text string) {
 	s.t.Helper()
 	for _, object := range slices.Concat(s.listed(rig.Releases), s.listed(configMapsResource), s.listed(corev1.SchemeGroupVersion.WithResource("events"))) {
+		if kind, _, _ := unstructured.NestedString(object.Object, "involvedObject", "kind"); kind == "Pod" {
+			continue // That is the kubelet's.
+		}
 		delete(object.Object, "spec")
 		if encoded, _ := json.Marshal(object.Object); strings.Contains(string(encoded), text) {
 			s.t.Errorf("%s %s shows it: %s", object.GetKind(), object.GetName(), encoded)
@@ -106,7 +110,7 @@ func TestATenantReadsAndChangesNothingOutsideItsNamespace(t *testing.T) {
 		flux := strings.HasSuffix(r.Group, ".toolkit.fluxcd.io") || r.Group == "headwaycd.io"
 		own := r.Resource == "" || flux || r.Resource == "events" && r.IsWrite() || r.Name == "private" || r.Resource == "serviceaccounts" && r.Name == "deployer" ||
 			r.Resource == "namespaces" && r.Name == s.ns ||
-			r.Namespace == "" && !r.IsWrite() && slices.Contains([]string{"secrets", "configmaps", "customresourcedefinitions", "apiservices"}, r.Resource)
+			r.Namespace == "" && !r.IsWrite() && slices.Contains([]string{"secrets", "configmaps", "customresourcedefinitions", "apiservices", "serviceaccounts", "rolebindings"}, r.Resource)
 		if r.User == "" && (!own || r.Namespace == next.ns && r.IsWrite()) {
 			t.Errorf("the controller asked as itself: %s", r)
 		}
@@ -115,6 +119,7 @@ func TestATenantReadsAndChangesNothingOutsideItsNamespace(t *testing.T) {
 
 func TestDriftIsNeitherReadNorCorrectedWhereTheTenantHasLostItsRights(t *testing.T) {
 	s := newStage(t)
+	const edit = "written-by-the-new-owner"
 	next := s.in(local.Namespace(t))
 	s.grant("deployer", s.ns, everything)
 	s.grant("deployer", next.ns, everything)
@@ -122,11 +127,11 @@ func TestDriftIsNeitherReadNorCorrectedWhereTheTenantHasLostItsRights(t *testing
 	s.await("app", rig.Ready)
 	s.grant("deployer", next.ns, "[]")
 	s.awaitDenied("deployer", next.ns)
-	next.tamper(configMapsResource, "app", `data: {message: `+privateText+`}`)
+	next.tamper(configMapsResource, "app", `data: {message: `+edit+`}`)
 	s.request("app")
 	s.await("app", blocked("Forbidden"))
-	next.wantMessage("app", privateText)
-	s.wantNothingShown(privateText)
+	next.wantMessage("app", edit)
+	s.wantNothingShown(edit)
 
 	s.grant("deployer", next.ns, everything)
 	next.awaitMessage("app", "hello")

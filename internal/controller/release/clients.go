@@ -1,12 +1,14 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"sync"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/auth"
 	authutils "github.com/fluxcd/pkg/auth/utils"
 	tokencache "github.com/fluxcd/pkg/cache"
@@ -129,11 +131,30 @@ func (c *Clients) workloadIdentity(ctx context.Context, hr *helmv2.HelmRelease) 
 		return nil, nil, err
 	}
 	involved := tokencache.InvolvedObject{Kind: helmv2.HelmReleaseKind, Name: hr.Name, Namespace: hr.Namespace, Operation: tokencache.OperationReconcile}
-	config, err = authutils.GetRESTConfig(ctx, *hr.Spec.KubeConfig, hr.Namespace, c.reader, auth.WithCache(*tokens, involved))
+	settings := &identitySettings{Client: c.reader, account: cmp.Or(c.policy.DefaultKubeconfigAccount, c.policy.DefaultServiceAccount)}
+	config, err = authutils.GetRESTConfig(ctx, *hr.Spec.KubeConfig, hr.Namespace, settings, auth.WithCache(*tokens, involved))
 	if err != nil {
 		return nil, nil, err
 	}
-	return config, fmt.Append(nil, config.Host, "\n", config.BearerToken, "\n", config.CAData), nil
+	// The token is fetched for each request, so it is the settings that say whose it is.
+	return config, fmt.Appendf(nil, "%q %q %q", config.Host, config.CAData, settings.data), nil
+}
+
+// identitySettings sees a kubeConfig's ConfigMap on its way to Flux's library, and fills in the default
+// account. Without one, the controller's own token would go to whichever address a tenant wrote there.
+type identitySettings struct {
+	client.Client
+	account string
+	data    map[string]string
+}
+
+func (s *identitySettings) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	err := s.Client.Get(ctx, key, object, options...)
+	if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.Data != nil {
+		s.data = configMap.Data
+		s.data[meta.KubeConfigKeyServiceAccountName] = cmp.Or(s.data[meta.KubeConfigKeyServiceAccountName], s.account)
+	}
+	return err
 }
 
 func (c *Clients) shared(key lru.Key, build func() (*cluster.Client, error)) (*cluster.Client, error) {

@@ -41,14 +41,16 @@ const (
 // Policy is what flags and feature gates decide for every release.
 type Policy struct {
 	DefaultServiceAccount string
-	Kubeconfig            cluster.KubeconfigPolicy
-	NoCrossNamespaceRefs  bool
-	NoExternalArtifacts   bool
-	NoChartDigestTracking bool
-	AllowDNSLookups       bool
-	AdditiveReadyExpr     bool
-	Helm3Defaults         bool
-	OverrideManagers      []string
+	// DefaultKubeconfigAccount is whose workload identity reaches a remote cluster, if its ConfigMap names none.
+	DefaultKubeconfigAccount string
+	Kubeconfig               cluster.KubeconfigPolicy
+	NoCrossNamespaceRefs     bool
+	NoExternalArtifacts      bool
+	NoChartDigestTracking    bool
+	AllowDNSLookups          bool
+	AdditiveReadyExpr        bool
+	Helm3Defaults            bool
+	OverrideManagers         []string
 	// RetryOnFailure makes that the strategy of a spec that names none, even if it has a remediation.
 	RetryOnFailure bool
 	// Offered exempts a release from NoCrossNamespaceRefs. It may be nil.

@@ -118,6 +118,8 @@ func (p *pass) run(ctx context.Context) error {
 		return p.finalize(ctx)
 	case p.hr.Spec.Suspend:
 		p.m.rest()
+		// As in Flux. Otherwise a Ready release would read as in progress to its dependants and to kstatus.
+		p.hr.Status.ObservedGeneration = p.hr.Generation
 		return nil
 	}
 	if err := p.setFinalizer(ctx, true); err != nil {
