@@ -99,6 +99,6 @@ func TestWhatFluxLeftInARecordedRunIsTakenOverWithNoNewRevision(t *testing.T) {
 	s.awaitField(deploymentsResource, "drift", "{.status.readyReplicas}", "1")
 	s.takeOver("builtin")
 
-	s.release("stalled", `values: {image: ""}`)
+	s.patch("stalled", `spec: {values: {hooks: null}}`)
 	s.await("stalled", rig.Ready)
 }
