@@ -9,6 +9,10 @@ import (
 	"time"
 )
 
+// SourceAgent is the User-Agent of requests to the repositories that sources name. Handler refuses it:
+// no NetworkPolicy keeps a Pod from itself, so one tenant's source could otherwise read another's files.
+const SourceAgent = "Headway"
+
 // Address is the path under which a source publishes a file.
 type Address struct{ Kind, Namespace, Name, File string }
 
@@ -22,6 +26,10 @@ func Handler(locate func(context.Context, Address) (string, error)) http.Handler
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(http.ResponseWriter, *http.Request) {}) // Flux's readiness probe.
 	mux.HandleFunc("GET /{kind}/{namespace}/{name}/{file}", func(w http.ResponseWriter, r *http.Request) {
+		if r.UserAgent() == SourceAgent {
+			http.Error(w, "this server is not a repository", http.StatusForbidden)
+			return
+		}
 		path, err := locate(r.Context(), Address{r.PathValue("kind"), r.PathValue("namespace"), r.PathValue("name"), r.PathValue("file")})
 		if errors.Is(err, fs.ErrNotExist) {
 			http.NotFound(w, r)

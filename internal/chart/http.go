@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	userAgent  = "Headway"
-	refreshGap = 5 * time.Second
+	userAgent = artifact.SourceAgent
+	// artifactAgent asks for a file whose digest is known already.
+	artifactAgent = "Headway-artifacts"
+	refreshGap    = 5 * time.Second
 )
 
 // ErrInvalidURL marks an address that can never be fetched.
@@ -165,7 +167,9 @@ func (s *Session) Artifact(ctx context.Context, address string, want digest.Dige
 		return artifact.Blob{}, fmt.Errorf("the artifact at %s has no digest", redact(target))
 	}
 	return s.blobs.GetValid(ctx, fetchKey{s.key, address, want.String()}, s.has, func() (blob artifact.Blob, err error) {
-		resp, err := s.get(target, target, verbatim())
+		header := verbatim()
+		header.Set("User-Agent", artifactAgent)
+		resp, err := s.get(target, target, header)
 		if err == nil {
 			blob, err = s.save(resp, artifact.Expect{Digest: want, MaxSize: s.limits.Artifact})
 		}
@@ -186,7 +190,7 @@ func (s *Session) get(target, repository *url.URL, header http.Header) (*http.Re
 		return nil, ErrInvalidURL
 	}
 	req.Header = header
-	req.Header.Set("User-Agent", userAgent)
+	req.Header.Set("User-Agent", cmp.Or(header.Get("User-Agent"), userAgent))
 	if s.access.Username+s.access.Password != "" && (s.access.PassCredentials || sameServer(repository, target)) {
 		req.SetBasicAuth(s.access.Username, s.access.Password)
 	}

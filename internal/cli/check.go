@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/headwaycd/headway/internal/cli/screen"
+	"github.com/headwaycd/headway/internal/controller/application"
 	"github.com/headwaycd/headway/internal/controller/release"
 )
 
@@ -85,6 +86,7 @@ func (c *checkCommand) run(ctx context.Context) (*checkReport, error) {
 		return nil, fmt.Errorf("listing HelmReleases: %w", err)
 	}
 	report := &checkReport{Releases: make([]releaseForecast, len(list.Items)), Conflicts: []string{}}
+	options.Offered = func(hr *helmv2.HelmRelease) bool { return application.Offered(ctx, reader, hr) }
 	previewer := release.NewPreviewer(ctx, connected, reader, options.Policy)
 	var group errgroup.Group
 	group.SetLimit(concurrentForecasts)

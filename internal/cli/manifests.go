@@ -25,6 +25,7 @@ type installation struct {
 	name, namespace      string
 	image, sources, rbac string
 	set                  []string
+	fluxCRDs             bool
 }
 
 func newManifests() *cobra.Command {
@@ -50,12 +51,14 @@ func newManifests() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&onlyCRDs, "crds", false, "print only the CustomResourceDefinitions")
+	flags.BoolVar(&install.fluxCRDs, "flux-crds", true, "include the CRDs of Flux's kinds; false leaves those of an installed Flux alone")
 	flags.StringVar(&install.name, "name", "headway", "name of the Deployment and its companions; each shard needs its own")
 	flags.StringVarP(&install.namespace, "namespace", "n", "flux-system", "namespace of the controller, and so of the lease that it shares with Flux")
 	flags.StringVar(&install.image, "image", "headway:dev", "image of the controller")
 	flags.StringVar(&install.sources, "sources", "builtin", "who fetches charts: builtin, or external for Flux's source-controller")
 	flags.StringVar(&install.rbac, "rbac", "cluster-admin", "rights of the controller: cluster-admin, or confined to make every release run as a ServiceAccount")
 	flags.StringArrayVar(&install.set, "set", nil, "any other value of the Helm chart, as helm takes it (replicas=2)")
+	cmd.MarkFlagsMutuallyExclusive("crds", "flux-crds")
 	return cmd
 }
 
@@ -82,7 +85,8 @@ func (i installation) manifests() ([]byte, error) {
 	var stream bytes.Buffer
 	for _, crd := range own.CRDObjects() {
 		// A source-controller that stays in charge brings its own CRDs, which may be newer.
-		if values["sources"] != "external" || !strings.HasPrefix(crd.Name, "crds/source.") {
+		theirs := values["sources"] == "external" && strings.HasPrefix(crd.Name, "crds/source.")
+		if !theirs && (i.fluxCRDs || !strings.Contains(crd.Name, ".toolkit.fluxcd.io")) {
 			stream.Write(crd.File.Data)
 		}
 	}

@@ -47,7 +47,7 @@ func TestWaitsFollowTheSpec(t *testing.T) {
 	s.release("eager", `{install: {disableWait: true, disableHooks: true}, values: `+held+`}`)
 	s.release("up-eager", `{upgrade: {disableWait: true, disableHooks: true}, values: `+held+`}`)
 	s.release("jobs", `{waitStrategy: {name: legacy}, install: {disableWaitForJobs: true}, values: `+job+`}`)
-	s.release("up-jobs", `{waitStrategy: {name: legacy}, upgrade: {disableWaitForJobs: true}, values: `+job+`}`)
+	s.release("up-jobs", `{upgrade: {disableWaitForJobs: true}, values: `+job+`}`)
 	s.release("timed", `{timeout: 1h, install: {timeout: 1s, remediation: {}}, waitStrategy: {name: legacy}, values: `+job+`}`)
 	s.release("up-timed", `{timeout: 1h, upgrade: {timeout: 1s, remediation: {}}, waitStrategy: {name: poller}, values: `+job+`}`)
 	for _, prefix := range []string{"", "up-"} {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -117,6 +118,12 @@ func TestTheControllerRunsOnFluxsCRDsAloneAndRefusesALaterFormOfTheAPI(t *testin
 			path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/chart}]`), metav1.PatchOptions{})
 	s.must(err)
 	rig.MustStartController(t, bare.KubeconfigPath())
+	binary, err := rig.Binary()
+	s.must(err)
+	manifests, err := exec.CommandContext(t.Context(), binary, "manifests", "--flux-crds=false").Output()
+	if err != nil || bytes.Contains(manifests, []byte(".toolkit.fluxcd.io\n  names:")) || !bytes.Contains(manifests, []byte("headwaycd.io\n  names:")) {
+		t.Errorf("the manifests for a cluster with Flux do not hold Headway's CRDs alone (%v)", err)
+	}
 	s.ns = bare.Namespace(t)
 	release := func(chart string) []byte {
 		return []byte("apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: app}\nspec: {interval: 1h, values: {image: ''}, chart: " + chart + "}")

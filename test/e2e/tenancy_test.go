@@ -117,6 +117,19 @@ func TestATenantReadsAndChangesNothingOutsideItsNamespace(t *testing.T) {
 	}
 }
 
+func TestASourceCannotUseTheControllersOwnArtifactServerAsItsRepository(t *testing.T) {
+	s := newStage(t)
+	repositories := helmChartsResource.GroupVersion().WithResource("helmrepositories")
+	const ready = `{.status.conditions[?(@.type=="Ready")].status}`
+	s.awaitField(repositories, "charts", ready, "True")
+	s.apply(fmt.Sprintf(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: nosy}, spec: {url: "http://%s/helmrepository/%s/charts"}}`,
+		s.controller.StorageAddr, s.ns))
+	s.awaitField(repositories, "nosy", ready, "False")
+	if message := s.field(repositories, "nosy", `{.status.conditions[?(@.type=="Ready")].message}`); !strings.Contains(message, "403") {
+		t.Errorf("the source says %q", message)
+	}
+}
+
 func TestDriftIsNeitherReadNorCorrectedWhereTheTenantHasLostItsRights(t *testing.T) {
 	s := newStage(t)
 	const edit = "written-by-the-new-owner"
