@@ -2,9 +2,7 @@ package cli
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,8 +19,7 @@ const (
 
 // outputFlag is the value of --output. The empty format is the one for people.
 type outputFlag struct {
-	format  string
-	allowed []string
+	choice
 }
 
 // bind adds -o with json, yaml and any further formats.
@@ -32,19 +29,8 @@ func (o *outputFlag) bind(command *cobra.Command, further ...string) {
 	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(o.allowed, cobra.ShellCompDirectiveNoFileComp))
 }
 
-func (o *outputFlag) String() string { return o.format }
-func (o *outputFlag) Type() string   { return "format" }
-
-func (o *outputFlag) Set(format string) error {
-	if !slices.Contains(o.allowed, format) {
-		return fmt.Errorf("it must be one of %s", strings.Join(o.allowed, ", "))
-	}
-	o.format = format
-	return nil
-}
-
 // structured reports whether the output is for a program, and so is to be written by encode.
-func (o *outputFlag) structured() bool { return o.format == formatJSON || o.format == formatYAML }
+func (o *outputFlag) structured() bool { return o.value == formatJSON || o.value == formatYAML }
 
 // encode writes a value as JSON or YAML.
 func (o *outputFlag) encode(out io.Writer, value any) error {
@@ -56,7 +42,7 @@ func (o *outputFlag) encode(out io.Writer, value any) error {
 		return err
 	}
 	data := []byte(screen.JSON(text.String()))
-	if o.format == formatYAML {
+	if o.value == formatYAML {
 		var err error
 		if data, err = yaml.JSONToYAML(data); err != nil {
 			return err

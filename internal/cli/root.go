@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -25,6 +26,20 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newController(), newCheck(), newManifests(), newVersion())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	group("Look at releases:", newGet(), newWhy(), newWatch(), newHistory(), newDiff())
+	group("Steer the controller:", newReconcile(), newSuspend(), newResume())
+	group("Deploy with no controller:", newUpgrade(), newRollback(), newUninstall())
+	group("Run Headway:", newController(), newCheck(), newManifests())
+	root.AddCommand(newVersion())
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nSee: %s --help", err, command.CommandPath())
+	})
 	return root
 }

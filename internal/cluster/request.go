@@ -62,6 +62,12 @@ func (c *Client) Get(ctx context.Context, ref Ref) ([]byte, error) {
 	return body, err
 }
 
+// List returns the objects of ref's kind and namespace that match a label selector, as JSON.
+func (c *Client) List(ctx context.Context, ref Ref, selector string) ([]byte, error) {
+	body, _, err := c.do(ctx, http.MethodGet, ref, func(r *rest.Request) { r.Param("labelSelector", selector) })
+	return body, err
+}
+
 // GetMetadata returns an object's metadata.
 func (c *Client) GetMetadata(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
 	body, _, err := c.do(ctx, http.MethodGet, ref, func(r *rest.Request) { r.SetHeader("Accept", acceptMetadata) })

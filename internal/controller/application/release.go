@@ -35,7 +35,7 @@ func Release(definition *v1alpha1.ApplicationDefinition, app *v1alpha1.Applicati
 	if err != nil {
 		return nil, err
 	}
-	hr.Namespace, hr.Name = app.Namespace, releasePrefix(spec.Names.Kind)+app.Name
+	hr.Namespace, hr.Name = app.Namespace, ReleaseName(spec.Names.Kind, app.Name)
 	hr.Labels[v1alpha1.DefinitionLabel], hr.Labels[v1alpha1.ApplicationLabel] = definition.Name, app.Name
 	hr.OwnerReferences = []metav1.OwnerReference{
 		*metav1.NewControllerRef(app, v1alpha1.ApplicationGroupVersion.WithKind(spec.Names.Kind)),
@@ -56,6 +56,9 @@ func Release(definition *v1alpha1.ApplicationDefinition, app *v1alpha1.Applicati
 	hr.Spec.Values = &extv1.JSON{Raw: raw}
 	return hr, nil
 }
+
+// ReleaseName returns the name of an Application's HelmRelease.
+func ReleaseName(kind, name string) string { return releasePrefix(kind) + name }
 
 // releasePrefix keeps the releases of different kinds apart. A kind has no hyphen, so names cannot collide.
 func releasePrefix(kind string) string { return strings.ToLower(kind) + "-" }

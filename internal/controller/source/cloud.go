@@ -31,6 +31,8 @@ type clouds struct {
 	// live reads ServiceAccounts without caching them.
 	live        client.Client
 	objectLevel bool
+	// stored, if set, stands in for every provider: it holds a user's own logins.
+	stored auth.CredentialFunc
 }
 
 func newClouds(mgr manager.Manager, o Options) (*clouds, error) {
@@ -51,6 +53,10 @@ type cloudIdentity struct{ provider, namespace, serviceAccount string }
 
 // use has access log in to the registry at an oci:// address as id. Tokens are renewed as they expire.
 func (c *clouds) use(ctx context.Context, access *chart.Access, address string, id cloudIdentity) error {
+	if c.stored != nil && id.provider != "" && id.provider != sourcev1.GenericOCIProvider {
+		access.Registry = c.stored
+		return nil
+	}
 	provider := c.providers[id.provider]
 	if provider == nil {
 		return nil

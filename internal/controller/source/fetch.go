@@ -14,15 +14,18 @@ import (
 )
 
 // Fetch puts into store the chart that a HelmChart, an OCIRepository or an ExternalArtifact would
-// publish, with no controller: it goes to the origin with the credentials that reader gives. The
-// object need not exist in the cluster. The result has the artifact's revision and digest.
+// publish, with no controller: it goes to the origin with the credentials that reader gives, or
+// with the user's registry logins in place of a cloud identity. The object need not exist in the cluster. The result has the artifact's revision and digest.
 func Fetch(ctx context.Context, reader client.Reader, store *artifact.Store, source client.Object) (*meta.Artifact, error) {
+	logins, err := chart.StoredCredentials("")
+	if err != nil {
+		return nil, err
+	}
 	s := &sources{
-		Options: Options{HTTPTimeout: defaultHTTPTimeout}, lifetime: ctx, cache: reader, live: reader,
+		Options: Options{HTTPTimeout: defaultHTTPTimeout}, lifetime: ctx, cache: reader, live: reader, clouds: &clouds{stored: logins},
 		store: store, charts: chart.NewClient(ctx, store, chart.Limits{}), secretReads: make(chan struct{}, 1),
 	}
 	var made product
-	var err error
 	switch obj := source.(type) {
 	case *sourcev1.HelmChart:
 		made, err = chartPass{s, pass{began: time.Now()}, &sourcev1.HelmChart{ObjectMeta: obj.ObjectMeta, Spec: obj.Spec}}.fromOrigin(ctx)

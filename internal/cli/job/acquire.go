@@ -1,0 +1,193 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/headwaycd/headway/internal/cli/progress"
+	"github.com/headwaycd/headway/internal/cli/screen"
+	"github.com/headwaycd/headway/internal/controller/release"
+	"github.com/headwaycd/headway/internal/plan"
+	"github.com/headwaycd/headway/internal/record"
+	"github.com/headwaycd/headway/internal/rollout"
+	"github.com/headwaycd/headway/readiness"
+)
+
+// forever is a timeout that no hook outlasts, so that Cancel deletes none that is at work.
+const forever = 100 * 365 * 24 * time.Hour
+
+// operation is what a job is to carry out.
+type operation struct {
+	plan.Job
+	options rollout.Options
+	// begin stores the operation's first checkpoint.
+	begin func(context.Context) error
+}
+
+// acquisition is a job's wait for its turn.
+type acquisition struct {
+	*Job
+	op    operation
+	since time.Time
+	// first is the latest revision as the job found it, or as the job's own last write left it.
+	first record.Head
+	// hook is the state of a hook that is in the way.
+	hook *readiness.Cause
+}
+
+// run gets hold of the release and drives an operation to its end. It returns the revision's record.
+func (j *Job) run(ctx context.Context, op operation) (*record.Record, error) {
+	a := &acquisition{Job: j, op: op, since: time.Now(), first: j.latest()}
+	for {
+		held, err := a.step(ctx)
+		switch {
+		case held && err == nil:
+			return j.drive(ctx, op.options)
+		case ctx.Err() != nil:
+			return nil, &record.Failure{Verdict: readiness.Failed, Message: "interrupted before the rollout began"}
+		case errors.Is(err, record.ErrStale):
+			if err := j.Read(ctx); err != nil {
+				return nil, err
+			}
+			if head := j.release.History().Latest(); j.release.Holds(head) && head.Checkpoint.Running() {
+				return j.drive(ctx, op.options) // The write was made, and its reply lost.
+			}
+		case err != nil:
+			return nil, err
+		}
+	}
+}
+
+// latest returns the newest revision, or the zero Head.
+func (j *Job) latest() record.Head {
+	if head := j.release.History().Latest(); head != nil {
+		return *head
+	}
+	return record.Head{}
+}
+
+// revision returns what the newest record says, with any job's checkpoint counted as ours.
+func (j *Job) revision() plan.Revision {
+	head := j.release.History().Latest()
+	return release.RevisionOf(head, head != nil && head.Checkpoint != nil && !head.Checkpoint.Heartbeat.IsZero())
+}
+
+func (a *acquisition) observe(ctx context.Context) (seen plan.JobObservation, err error) {
+	seen = plan.JobObservation{Since: a.since, Latest: a.revision(), Changed: a.latest().ResourceVersion != a.first.ResourceVersion}
+	if state := seen.Latest.State; !seen.Changed && state != plan.Absent && state != plan.Deployed {
+		var after rollout.Aftermath
+		after, err = a.release.Follow(ctx, a.op.options)
+		seen.Latest.HookRunning, a.hook = after.HookRunning, after.Cause
+		if err == nil && state == plan.Failed && seen.Latest.Ours && seen.Latest.For == a.op.For {
+			seen.Outdated, err = a.release.Outdated(ctx)
+		}
+	}
+	seen.Now = time.Now()
+	return seen, err
+}
+
+// step makes one decision and acts on it. It reports whether the job now runs its operation.
+func (a *acquisition) step(ctx context.Context) (held bool, err error) {
+	seen, err := a.observe(ctx)
+	if err != nil {
+		return false, err
+	}
+	switch decision := plan.DecideJob(a.op.Job, seen); decision.Action {
+	case plan.Release:
+		a.view.Keep()
+		return true, a.op.begin(ctx)
+	case plan.Finish, plan.Retry:
+		return a.resume(ctx, decision.Action, seen.Latest.Operation)
+	case plan.WaitForLock, plan.WaitForHook:
+		return false, a.wait(ctx, decision)
+	case plan.Cancel:
+		return false, a.cancel(ctx)
+	case plan.Unlock:
+		a.view.Say("Revision %d has been %s for %s with no sign of life, and is marked as failed.", a.first.Version, a.first.Status, a.op.Timeout)
+		err = a.release.Unlock(ctx)
+		a.first = a.latest()
+		return false, err
+	default:
+		return false, a.refusal(seen)
+	}
+}
+
+// resume takes up what an earlier job left. If that is an uninstall in this job's way, it is finished first.
+func (a *acquisition) resume(ctx context.Context, action plan.Action, left plan.Operation) (held bool, err error) {
+	a.view.Say("Resuming the %s of revision %d, which an earlier run left unfinished.", left, a.first.Version)
+	options, inTheWay := a.op.options, left.Uninstalls() && !a.op.Operation.Uninstalls()
+	if inTheWay {
+		options.Wait, options.KeepHistory, options.Description = true, left == plan.OpUninstall, ""
+	}
+	if action == plan.Finish {
+		err = a.release.Finish(ctx, options)
+	} else {
+		err = a.release.Retry(ctx, options)
+	}
+	if err != nil || !inTheWay {
+		return true, err
+	}
+	_, err = a.drive(ctx, options)
+	a.first = a.latest()
+	return false, err
+}
+
+func (a *acquisition) wait(ctx context.Context, decision plan.Decision) error {
+	text := fmt.Sprintf("Revision %d is %s, and %s. Waiting to see whether it is still at work.", a.first.Version, a.first.Status, holder(a.first))
+	if decision.Action == plan.WaitForHook {
+		text = fmt.Sprintf("Waiting for a hook of revision %d to end, since it may be a migration.", a.first.Version)
+	}
+	row := progress.Row("lock", 0, readiness.Blocked, text)
+	row.Aside = fmt.Sprintf("(at most %s)", time.Until(decision.Until).Round(time.Second))
+	a.view.Show([]screen.Row{row})
+	a.sleep(ctx, decision.Until)
+	return a.Read(ctx)
+}
+
+func (a *acquisition) cancel(ctx context.Context) error {
+	options := a.op.options
+	options.Timeout = forever
+	result, err := a.release.Cancel(ctx, options, "a later run asked for something else")
+	for deadline := time.Now().Add(a.op.Timeout); err == nil && result.Wait != nil; {
+		if time.Now().After(deadline) {
+			a.hook = result.Wait.Report.Cause
+			return a.refusal(plan.JobObservation{})
+		}
+		a.sleep(ctx, deadline)
+		result, err = a.release.Cancel(ctx, options, "a later run asked for something else")
+		err = errors.Join(err, ctx.Err())
+	}
+	if err == nil {
+		a.first = a.latest()
+	}
+	return err
+}
+
+func (a *acquisition) refusal(seen plan.JobObservation) error {
+	if seen.Changed {
+		return a.overtaken()
+	}
+	reason := fmt.Sprintf("a hook of revision %d is still running after %s, and may be a migration; wait for it, or delete it", a.first.Version, a.op.Timeout)
+	if a.hook != nil {
+		reason += ": " + a.hook.Error()
+	}
+	return &LockedError{Reason: reason}
+}
+
+// overtaken describes the other writer that the job has met.
+func (j *Job) overtaken() error {
+	head := j.latest()
+	if head.Version == 0 {
+		return &LockedError{Reason: fmt.Sprintf("someone else has uninstalled release %s meanwhile", j)}
+	}
+	return &LockedError{Reason: fmt.Sprintf("someone else is at work on release %s: revision %d is %s, and %s", j, head.Version, head.Status, holder(head))}
+}
+
+func holder(head record.Head) string {
+	if head.Checkpoint == nil {
+		return "was written by helm or Flux"
+	}
+	return "is held by " + head.Checkpoint.Holder
+}
