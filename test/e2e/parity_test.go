@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -124,10 +125,16 @@ spec: {interval: 1h, install: {disableWait: true}, upgrade: {disableWait: true},
 	})
 }
 
+// unchanged stands for the post-renderer that adds origin labels. Without any, Helm adds a line
+// break to a "|+" scalar that ends a document.
+type unchanged struct{}
+
+func (unchanged) Run(manifests *bytes.Buffer) (*bytes.Buffer, error) { return manifests, nil }
+
 func (c *comparison) withSDK() leaves {
 	run := func(do func(chart any, values map[string]any) error) func() {
 		return func() {
-			chart, err := loader.LoadArchive(strings.NewReader(string(c.archive)))
+			chart, err := loader.LoadArchive(bytes.NewReader(c.archive))
 			c.must(err)
 			c.must(do(chart, maps.Clone(c.values)))
 		}
@@ -135,12 +142,13 @@ func (c *comparison) withSDK() leaves {
 	return c.live(run(func(chart any, values map[string]any) error {
 		install := action.NewInstall(c.config())
 		install.ReleaseName, install.Namespace, install.WaitStrategy, install.Timeout = "app", c.ns, kube.HookOnlyStrategy, cluster.Patience
-		install.ForceConflicts = true
+		install.ForceConflicts, install.PostRenderer = true, unchanged{}
 		_, err := install.Run(chart, values)
 		return err
 	}), run(func(chart any, values map[string]any) error {
 		upgrade := action.NewUpgrade(c.config())
 		upgrade.Namespace, upgrade.WaitStrategy, upgrade.Timeout, upgrade.ForceConflicts = c.ns, kube.HookOnlyStrategy, cluster.Patience, true
+		upgrade.PostRenderer = unchanged{}
 		_, err := upgrade.Run("app", chart, values)
 		return err
 	}), func() {
