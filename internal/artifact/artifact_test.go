@@ -99,7 +99,7 @@ func TestMemoSharesOneCallAndHonoursFreshness(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var memo artifact.Memo[string, int]
 		var calls atomic.Int32
-		count := func(previous int) (int, error) {
+		count := func(previous int) (int, error) { //nolint:unparam // The signature is that of Memo.Get.
 			calls.Add(1)
 			time.Sleep(time.Second)
 			return previous + 1, nil

@@ -92,7 +92,7 @@ func (m *Memo[K, V]) join(key K, since time.Time, fetch func(V) (V, error)) *mem
 	return call
 }
 
-// Contain, when deferred, turns a panic into an error. Fetches parse what
+// Contain turns a panic into an error when it is deferred. Fetches parse what
 // strangers serve, outside of any worker, and must fail alone.
 func Contain(err *error) {
 	if cause := recover(); cause != nil {

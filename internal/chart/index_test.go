@@ -79,7 +79,7 @@ func TestGeneratedAndMutatedIndexesResolveAsInHelm(t *testing.T) {
 	random, dir, accepted := rand.New(rand.NewPCG(1, 2)), t.TempDir(), 0
 	const rounds = 600
 	for range rounds {
-		data := randomIndex(t, random)
+		data := randomIndex(random)
 		if !compareWithHelm(t, dir, data) {
 			t.Fatalf("Helm does not accept:\n%s", data)
 		}
@@ -99,7 +99,7 @@ var awkward = []string{
 	"null", "~", "yes", "1e3", "tab\there", "é\u2028x", `back\`, "---", "|", strings.Repeat("long 'words' \"wrap\" ", 9), "",
 }
 
-func randomIndex(t *testing.T, random *rand.Rand) []byte {
+func randomIndex(random *rand.Rand) []byte {
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	entries := map[string][]map[string]any{}
 	for i := range 1 + random.IntN(6) {
@@ -119,7 +119,7 @@ func randomIndex(t *testing.T, random *rand.Rand) []byte {
 	marshal := []func(any) ([]byte, error){yaml.Marshal, yaml.Marshal, yamlv3.Marshal, json.Marshal}[random.IntN(4)]
 	data, err := marshal(map[string]any{"apiVersion": "v1", "entries": entries})
 	if err != nil || yaml.Unmarshal(data, new(any)) != nil { // One emitter garbles text that starts with a line break.
-		return randomIndex(t, random)
+		return randomIndex(random)
 	}
 	return data
 }

@@ -22,21 +22,21 @@ type Key struct {
 }
 
 // NewKey generates a key pair.
-func NewKey(t testing.TB) Key {
-	t.Helper()
+func NewKey(tb testing.TB) Key {
+	tb.Helper()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	must(tb, err)
 	der, err := x509.MarshalPKIXPublicKey(private.Public())
-	must(t, err)
+	must(tb, err)
 	return Key{private, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})}
 }
 
 // Sign returns the signature of a message, in base64.
-func (k Key) Sign(t testing.TB, message []byte) string {
-	t.Helper()
+func (k Key) Sign(tb testing.TB, message []byte) string {
+	tb.Helper()
 	sum := sha256.Sum256(message)
 	signature, err := ecdsa.SignASN1(rand.Reader, k.private, sum[:])
-	must(t, err)
+	must(tb, err)
 	return base64.StdEncoding.EncodeToString(signature)
 }
 
@@ -46,15 +46,15 @@ func Claim(manifest digest.Digest) []byte {
 }
 
 // AttachClaim stores a signed claim where cosign 2 looks for the signatures of a manifest.
-func (r *Registry) AttachClaim(t testing.TB, name string, manifest digest.Digest, claim []byte, annotations map[string]string) {
-	t.Helper()
-	r.PushArtifact(t, name, "sha256-"+manifest.Encoded()+".sig", nil, Layer{"application/vnd.dev.cosign.simplesigning.v1+json", claim, annotations})
+func (r *Registry) AttachClaim(tb testing.TB, name string, manifest digest.Digest, claim []byte, annotations map[string]string) {
+	tb.Helper()
+	r.PushArtifact(tb, name, "sha256-"+manifest.Encoded()+".sig", nil, Layer{"application/vnd.dev.cosign.simplesigning.v1+json", claim, annotations})
 }
 
 // Sign signs what a tag points at, in the format of cosign 2.
-func (r *Registry) Sign(t testing.TB, name, tag string, key Key) {
-	t.Helper()
-	manifest := r.Manifest(t, name, tag).Digest
+func (r *Registry) Sign(tb testing.TB, name, tag string, key Key) {
+	tb.Helper()
+	manifest := r.Manifest(tb, name, tag).Digest
 	claim := Claim(manifest)
-	r.AttachClaim(t, name, manifest, claim, map[string]string{"dev.cosignproject.cosign/signature": key.Sign(t, claim)})
+	r.AttachClaim(tb, name, manifest, claim, map[string]string{"dev.cosignproject.cosign/signature": key.Sign(tb, claim)})
 }

@@ -51,53 +51,53 @@ func (f Files) Under(folder string) Files {
 }
 
 // Tarball returns a gzipped archive of the files, with their paths exactly as given.
-func Tarball(t testing.TB, folders ...Files) []byte {
-	t.Helper()
+func Tarball(tb testing.TB, folders ...Files) []byte {
+	tb.Helper()
 	var out bytes.Buffer
 	zip := gzip.NewWriter(&out)
 	archive := tar.NewWriter(zip)
 	for _, files := range folders {
 		for _, name := range slices.Sorted(maps.Keys(files)) {
-			must(t, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(files[name]))}))
+			must(tb, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(files[name]))}))
 			_, err := archive.Write([]byte(files[name]))
-			must(t, err)
+			must(tb, err)
 		}
 	}
-	must(t, archive.Close())
-	must(t, zip.Close())
+	must(tb, archive.Close())
+	must(tb, zip.Close())
 	return out.Bytes()
 }
 
 // Package runs "helm package" on a chart, and returns the archive's path.
-func Package(t testing.TB, chart Files) string {
-	t.Helper()
-	source, out := t.TempDir(), t.TempDir()
+func Package(tb testing.TB, chart Files) string {
+	tb.Helper()
+	source, out := tb.TempDir(), tb.TempDir()
 	for name, content := range chart {
 		path := filepath.Join(source, name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(t, os.WriteFile(path, []byte(content), 0o600))
+		must(tb, os.MkdirAll(filepath.Dir(path), 0o700))
+		must(tb, os.WriteFile(path, []byte(content), 0o600))
 	}
-	Helm(t, "package", source, "--destination", out)
+	Helm(tb, "package", source, "--destination", out)
 	archives, err := filepath.Glob(filepath.Join(out, "*.tgz"))
-	must(t, err)
+	must(tb, err)
 	return archives[0]
 }
 
 // Helm runs the helm CLI with an empty home folder.
-func Helm(t testing.TB, args ...string) {
-	t.Helper()
-	helm, err := programs.Helm(t.Context())
-	must(t, err)
-	cmd := exec.CommandContext(t.Context(), helm, args...)
-	cmd.Env = []string{"HOME=" + t.TempDir()}
+func Helm(tb testing.TB, args ...string) {
+	tb.Helper()
+	helm, err := programs.Helm(tb.Context())
+	must(tb, err)
+	cmd := exec.CommandContext(tb.Context(), helm, args...)
+	cmd.Env = []string{"HOME=" + tb.TempDir()}
 	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("helm %v: %v\n%s", args, err, out)
+		tb.Fatalf("helm %v: %v\n%s", args, err, out)
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }

@@ -23,8 +23,8 @@ type Registry struct {
 }
 
 // NewRegistry starts a registry with the given charts.
-func NewRegistry(t testing.TB, charts ...Files) *Registry {
-	t.Helper()
+func NewRegistry(tb testing.TB, charts ...Files) *Registry {
+	tb.Helper()
 	logrus.SetOutput(io.Discard)
 	config := &configuration.Configuration{Storage: configuration.Storage{
 		"inmemory":    {},
@@ -32,34 +32,34 @@ func NewRegistry(t testing.TB, charts ...Files) *Registry {
 		"maintenance": {"uploadpurging": map[any]any{"enabled": false}},
 	}}
 	config.Tags.MaxTags = 1000
-	r := &Registry{Server: serve(t, handlers.NewApp(context.WithoutCancel(t.Context()), config))}
+	r := &Registry{Server: serve(tb, handlers.NewApp(context.WithoutCancel(tb.Context()), config))}
 	r.Charts = strings.Replace(r.URL, "http", "oci", 1) + "/charts"
-	r.Push(t, charts...)
+	r.Push(tb, charts...)
 	return r
 }
 
 // Push packages charts, and runs "helm push".
-func (r *Registry) Push(t testing.TB, charts ...Files) {
-	t.Helper()
+func (r *Registry) Push(tb testing.TB, charts ...Files) {
+	tb.Helper()
 	for _, chart := range charts {
-		Helm(t, "push", Package(t, chart), r.Charts, "--plain-http")
+		Helm(tb, "push", Package(tb, chart), r.Charts, "--plain-http")
 	}
 }
 
 // Client returns a client for the repository of a chart.
-func (r *Registry) Client(t testing.TB, name string) *remote.Repository {
-	t.Helper()
+func (r *Registry) Client(tb testing.TB, name string) *remote.Repository {
+	tb.Helper()
 	client, err := remote.NewRepository(strings.TrimPrefix(r.Charts, "oci://") + "/" + name)
-	must(t, err)
+	must(tb, err)
 	client.PlainHTTP = true
 	return client
 }
 
 // Manifest returns the descriptor of what a tag points at.
-func (r *Registry) Manifest(t testing.TB, name, tag string) ocispec.Descriptor {
-	t.Helper()
-	manifest, err := r.Client(t, name).Resolve(t.Context(), tag)
-	must(t, err)
+func (r *Registry) Manifest(tb testing.TB, name, tag string) ocispec.Descriptor {
+	tb.Helper()
+	manifest, err := r.Client(tb, name).Resolve(tb.Context(), tag)
+	must(tb, err)
 	return manifest
 }
 
@@ -71,20 +71,20 @@ type Layer struct {
 }
 
 // PushArtifact pushes any artifact, under a tag or as a referrer of subject.
-func (r *Registry) PushArtifact(t testing.TB, name, tag string, subject *ocispec.Descriptor, layers ...Layer) ocispec.Descriptor {
-	t.Helper()
-	client := r.Client(t, name)
+func (r *Registry) PushArtifact(tb testing.TB, name, tag string, subject *ocispec.Descriptor, layers ...Layer) ocispec.Descriptor {
+	tb.Helper()
+	client := r.Client(tb, name)
 	options := oras.PackManifestOptions{Subject: subject}
 	for _, layer := range layers {
-		pushed, err := oras.PushBytes(t.Context(), client, layer.MediaType, layer.Data)
-		must(t, err)
+		pushed, err := oras.PushBytes(tb.Context(), client, layer.MediaType, layer.Data)
+		must(tb, err)
 		pushed.Annotations = layer.Annotations
 		options.Layers = append(options.Layers, pushed)
 	}
-	manifest, err := oras.PackManifest(t.Context(), client, oras.PackManifestVersion1_1, layers[0].MediaType, options)
-	must(t, err)
+	manifest, err := oras.PackManifest(tb.Context(), client, oras.PackManifestVersion1_1, layers[0].MediaType, options)
+	must(tb, err)
 	if tag != "" {
-		must(t, client.Tag(t.Context(), manifest, tag))
+		must(tb, client.Tag(tb.Context(), manifest, tag))
 	}
 	return manifest
 }

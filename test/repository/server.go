@@ -54,10 +54,10 @@ type Server struct {
 	requests []string
 }
 
-func serve(t testing.TB, handler http.Handler) *Server {
+func serve(tb testing.TB, handler http.Handler) *Server {
 	s := &Server{handler: handler}
 	server := httptest.NewServer(s)
-	t.Cleanup(func() {
+	tb.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()
 	})

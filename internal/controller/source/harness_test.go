@@ -278,15 +278,15 @@ func (e *tenant) requests() proxy.Log {
 func (e *tenant) wantUnspoken(text string, objs ...object) {
 	e.Helper()
 	e.logMu.Lock()
-	said := e.log.String()
+	lines := []string{e.log.String()}
 	e.logMu.Unlock()
 	for len(e.events.Events) > 0 {
-		said += <-e.events.Events + "\n"
+		lines = append(lines, <-e.events.Events)
 	}
 	for _, obj := range objs {
-		said += fmt.Sprintln(obj.GetConditions())
+		lines = append(lines, fmt.Sprint(obj.GetConditions()))
 	}
-	if strings.Contains(said, text) {
+	if said := strings.Join(lines, "\n"); strings.Contains(said, text) {
 		e.Errorf("%q appears in:\n%s", text, said)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -45,7 +44,7 @@ func (s *sources) addLoops(ctx context.Context) error {
 			Named(strings.ToLower(viewOf(empty).kind)).
 			For(empty, builder.WithPredicates(predicate.Funcs{UpdateFunc: l.needsWork})).
 			WatchesRawSource(ctrlsource.Func(l.takeQueue)).
-			WithOptions(controller.Options{MaxConcurrentReconciles: s.Concurrent, SkipNameValidation: ptr.To(true)}).
+			WithOptions(controller.Options{MaxConcurrentReconciles: s.Concurrent, SkipNameValidation: new(true)}).
 			Build(l)
 		if err != nil {
 			return err
