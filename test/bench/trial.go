@@ -21,7 +21,7 @@ const (
 	linger = 500 * time.Millisecond
 	// quiet is how long a contender must write nothing to count as settled.
 	quiet = 3 * time.Second
-	// newCRDAge is how long after a CRD is established the API server delays each create of its kind, by 2 s.
+	// newCRDAge outlasts the time after a CRD is established in which the API server delays each create of its kind, by 2 s.
 	newCRDAge = 5 * time.Second
 )
 

@@ -25,5 +25,5 @@
 // The real controllers keep their real pace. A Job's status follows its Pod by
 // a second, a Job waits 10 s before it replaces a failed Pod, a namespace takes
 // 5 s to go, and the garbage collector learns of a new CRD within 30 s. For a
-// CRD's first 5 s, the API server delays each create of its kind by 2 s.
+// CRD's first seconds, the API server delays each create of its kind by 2 s.
 package cluster
