@@ -3,8 +3,12 @@ package deploy_test
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +25,10 @@ import (
 	"github.com/headwaycd/headway/test/rig"
 )
 
-const namespace = "flux-system"
+const (
+	namespace      = "flux-system"
+	controllerUser = "system:serviceaccount:flux-system:headway"
+)
 
 func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
@@ -118,8 +125,29 @@ func (i installation) runExamples() {
 	}
 	must(i.Clientset().CoordinationV1().Leases(namespace).Get(t.Context(), "helm-controller-leader-election", metav1.GetOptions{}))(t)
 	for line := range strings.Lines(string(must(os.ReadFile(i.controller.LogPath()))(t))) {
-		if strings.Contains(line, "forbidden") {
+		if strings.Contains(line, "forbidden") && strings.Contains(line, controllerUser) {
 			t.Errorf("the controller lacks a right: %s", line)
+		}
+	}
+}
+
+// wantMonitoredMetrics checks that the controller serves every metric that the alerts and the dashboard ask for.
+func (i installation) wantMonitoredMetrics() {
+	t := i.t
+	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+i.controller.MetricsAddr+"/metrics", nil))(t)
+	response, err := http.DefaultClient.Do(request)
+	must(0, err)(t)
+	defer response.Body.Close()
+	served := must(io.ReadAll(response.Body))(t)
+	for _, file := range []string{"files/alerts.yaml", "files/dashboard.json"} {
+		names := regexp.MustCompile(`\b(headway|process|rest|leader)_\w+`).FindAllString(string(must(fs.ReadFile(deploy.Chart(), file))(t)), -1)
+		if len(names) == 0 {
+			t.Errorf("%s names no metric", file)
+		}
+		for _, name := range names {
+			if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).Match(served) {
+				t.Errorf("%s asks for %s, which is not served", file, name)
+			}
 		}
 	}
 }
@@ -150,6 +178,7 @@ subjects: [%s]`, role, subject))
 func TestTheDefaultInstallationRunsTheExamplesAndExtendsTheUserRoles(t *testing.T) {
 	i := install(t, "cluster-admin")
 	i.runExamples()
+	i.wantMonitoredMetrics()
 
 	i.grant("view", "{kind: User, name: viewer}")
 	i.grant("edit", "{kind: User, name: editor}")
@@ -161,8 +190,8 @@ func TestTheDefaultInstallationRunsTheExamplesAndExtendsTheUserRoles(t *testing.
 
 func TestTheConfinedInstallationRunsTheExamplesAndLendsNoRights(t *testing.T) {
 	i := install(t, "confined")
-	i.wantAccess("system:serviceaccount:flux-system:headway", false, "create", "apps", "deployments")
-	i.wantAccess("system:serviceaccount:flux-system:headway", false, "create", "", "secrets")
+	i.wantAccess(controllerUser, false, "create", "apps", "deployments")
+	i.wantAccess(controllerUser, false, "create", "", "secrets")
 	i.applyExample("default", "release.yaml")
 	rig.MustAwaitRelease(t, i.Cluster, "default", "web", rig.Condition("Blocked", metav1.ConditionTrue, "Forbidden"))
 	i.grant(deploy.ApplicationRoleName, "{kind: ServiceAccount, name: default, namespace: default}")
@@ -179,4 +208,18 @@ spec: {interval: 1h, chart: {spec: {chart: task, sourceRef: {kind: HelmRepositor
 	must(0, i.Dynamic().Resource(rig.Releases).Namespace(tenant).Delete(t.Context(), "forged", metav1.DeleteOptions{}))(t)
 
 	i.runExamples()
+}
+
+func TestTheControllerStartsOnFluxsCRDsAlone(t *testing.T) {
+	t.Parallel()
+	var crds []byte
+	for _, name := range must(fs.Glob(deploy.Chart(), "crds/*.fluxcd.io_*"))(t) {
+		crds = append(crds, must(fs.ReadFile(deploy.Chart(), name))(t)...)
+	}
+	local := must(cluster.Start(t.Context(), cluster.Options{APIOnly: true, CRDs: crds}))(t)
+	t.Cleanup(local.Stop)
+	controller := rig.MustStartController(t, local.KubeconfigPath())
+	if log := must(os.ReadFile(controller.LogPath()))(t); !bytes.Contains(log, []byte("Applications and Packages are off")) {
+		t.Errorf("the log does not say why there are no Applications:\n%s", log)
+	}
 }
