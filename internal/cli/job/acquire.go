@@ -43,21 +43,28 @@ func (j *Job) run(ctx context.Context, op operation) (*record.Record, error) {
 	for {
 		held, err := a.step(ctx)
 		switch {
-		case held && err == nil:
+		case held && (err == nil || j.landed(ctx, err)):
 			return j.drive(ctx, op.options)
 		case ctx.Err() != nil:
 			return nil, &record.Failure{Verdict: readiness.Failed, Message: "interrupted before the rollout began"}
 		case errors.Is(err, record.ErrStale):
-			if err := j.Read(ctx); err != nil {
-				return nil, err
-			}
-			if head := j.release.History().Latest(); j.release.Holds(head) && head.Checkpoint.Running() {
-				return j.drive(ctx, op.options) // The write was made, and its reply lost.
-			}
-		case err != nil:
+			err = j.Read(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
+}
+
+// landed reports whether the write that begins an operation was made in spite of an error, as when
+// its reply was lost or an interrupt cut it short.
+func (j *Job) landed(ctx context.Context, err error) bool {
+	if _, refused := errors.AsType[*record.Failure](err); refused {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), interruptGrace)
+	defer cancel()
+	return j.Read(ctx) == nil && j.release.Holds(j.release.History().Latest()) && j.latest().Checkpoint.Running()
 }
 
 // latest returns the newest revision, or the zero Head.
