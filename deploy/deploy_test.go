@@ -67,7 +67,7 @@ func install(t *testing.T, mode string) installation {
 	config.BearerToken = must(i.Clientset().CoreV1().ServiceAccounts(namespace).
 		CreateToken(t.Context(), pod.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))(t).Status.Token
 	// The rig's loopback addresses come later on the command line, and so replace the Pod's.
-	args := append(pod.Containers[0].Args[1:], "--leader-election-namespace="+namespace)
+	args := slices.Concat(pod.Containers[0].Args[1:], []string{"--leader-election-namespace=" + namespace})
 	i.controller = rig.MustStartController(t, must(i.SaveKubeconfig(config))(t), args...)
 	return i
 }

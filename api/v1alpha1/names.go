@@ -1,7 +1,7 @@
 package v1alpha1
 
 const (
-	// RetryAnnotation, set to RetryNever, limits a HelmRelease, an Application, every Application of a definition
+	// RetryAnnotation set to RetryNever limits a HelmRelease, an Application, every Application of a definition
 	// or every component of a Package to one attempt.
 	RetryAnnotation = "headwaycd.io/retry"
 	// RetryNever is the only value of RetryAnnotation that has a meaning.

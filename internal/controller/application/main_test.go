@@ -73,21 +73,21 @@ func startControllers(ctx context.Context) error {
 	return err
 }
 
-func must(t testing.TB, err error) {
+func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func object(t testing.TB, document string, args ...any) *unstructured.Unstructured {
+func object(t *testing.T, document string, args ...any) *unstructured.Unstructured {
 	t.Helper()
 	obj := &unstructured.Unstructured{}
 	must(t, yaml.Unmarshal(fmt.Appendf(nil, document, args...), obj))
 	return obj
 }
 
-func patch(t testing.TB, obj client.Object, merge string) {
+func patch(t *testing.T, obj client.Object, merge string) {
 	t.Helper()
 	document, err := yaml.YAMLToJSON([]byte(merge))
 	must(t, err)
@@ -95,7 +95,7 @@ func patch(t testing.TB, obj client.Object, merge string) {
 }
 
 // wantCondition waits for a condition of the object's current generation, given as "Type=Status/Reason".
-func wantCondition(t testing.TB, obj *unstructured.Unstructured, want, fragment string) (status v1alpha1.ApplicationStatus) {
+func wantCondition(t *testing.T, obj *unstructured.Unstructured, want, fragment string) (status v1alpha1.ApplicationStatus) {
 	t.Helper()
 	kind, _, _ := strings.Cut(want, "=")
 	cluster.Eventually(t, func() error {
@@ -114,7 +114,7 @@ func wantCondition(t testing.TB, obj *unstructured.Unstructured, want, fragment 
 	return status
 }
 
-func wantGone(t testing.TB, obj client.Object) {
+func wantGone(t *testing.T, obj client.Object) {
 	t.Helper()
 	cluster.Eventually(t, func() error {
 		if err := admin.Get(t.Context(), client.ObjectKeyFromObject(obj), obj); !apierrors.IsNotFound(err) {
@@ -125,7 +125,7 @@ func wantGone(t testing.TB, obj client.Object) {
 }
 
 // wantRelease waits for a HelmRelease whose JSON has the fragment.
-func wantRelease(t testing.TB, namespace, name, fragment string) (hr *helmv2.HelmRelease) {
+func wantRelease(t *testing.T, namespace, name, fragment string) (hr *helmv2.HelmRelease) {
 	t.Helper()
 	cluster.Eventually(t, func() error {
 		hr = &helmv2.HelmRelease{}
@@ -140,7 +140,7 @@ func wantRelease(t testing.TB, namespace, name, fragment string) (hr *helmv2.Hel
 	return hr
 }
 
-func toJSON(t testing.TB, value any) string {
+func toJSON(t *testing.T, value any) string {
 	t.Helper()
 	document, err := yaml.Marshal(value)
 	must(t, err)
@@ -150,7 +150,7 @@ func toJSON(t testing.TB, value any) string {
 }
 
 // observe does the release controller's part, for the generation that hr has.
-func observe(t testing.TB, hr *helmv2.HelmRelease, failures int64, conditions ...metav1.Condition) {
+func observe(t *testing.T, hr *helmv2.HelmRelease, failures int64, conditions ...metav1.Condition) {
 	t.Helper()
 	generation := hr.Generation
 	must(t, retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -181,7 +181,7 @@ type offering struct {
 	kind, namespace string
 }
 
-func propose(t testing.TB, schema, release string) offering {
+func propose(t *testing.T, schema, release string) offering {
 	t.Helper()
 	kind := fmt.Sprintf("Kind%d", serial.Add(1))
 	definition := object(t, `{apiVersion: headwaycd.io/v1alpha1, kind: ApplicationDefinition, metadata: {name: %s},
@@ -190,14 +190,14 @@ func propose(t testing.TB, schema, release string) offering {
 	return offering{definition, kind, local.Namespace(t)}
 }
 
-func offer(t testing.TB, schema, release string) offering {
+func offer(t *testing.T, schema, release string) offering {
 	t.Helper()
 	o := propose(t, schema, release)
 	wantCondition(t, o.Unstructured, "Ready=True/Served", "")
 	return o
 }
 
-func (o offering) try(t testing.TB, name, spec string) (*unstructured.Unstructured, error) {
+func (o offering) try(t *testing.T, name, spec string) (*unstructured.Unstructured, error) {
 	t.Helper()
 	app := object(t, `{apiVersion: apps.headwaycd.io/v1alpha1, kind: %s, metadata: {name: %s, namespace: %s}, spec: %s}`, o.kind, name, o.namespace, spec)
 	var err error
@@ -210,14 +210,14 @@ func (o offering) try(t testing.TB, name, spec string) (*unstructured.Unstructur
 	return app, err
 }
 
-func (o offering) order(t testing.TB, name, spec string) *unstructured.Unstructured {
+func (o offering) order(t *testing.T, name, spec string) *unstructured.Unstructured {
 	t.Helper()
 	app, err := o.try(t, name, spec)
 	must(t, err)
 	return app
 }
 
-func (o offering) release(t testing.TB, name, fragment string) *helmv2.HelmRelease {
+func (o offering) release(t *testing.T, name, fragment string) *helmv2.HelmRelease {
 	t.Helper()
 	return wantRelease(t, o.namespace, releasePrefix(o.kind)+name, fragment)
 }

@@ -71,7 +71,7 @@ func outcome(err error, idle time.Duration) (reconcile.Result, error) {
 	case r != nil:
 		return reconcile.Result{RequeueAfter: recheck}, nil
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		return reconcile.Result{RequeueAfter: afterConflict}, nil
+		return reconcile.Result{RequeueAfter: afterConflict}, nil //nolint:nilerr // A stale read is no fault.
 	}
 	return reconcile.Result{}, err
 }

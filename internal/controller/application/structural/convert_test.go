@@ -18,37 +18,37 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-func decode[T any](t testing.TB, document string) (value T) {
-	t.Helper()
+func decode[T any](tb testing.TB, document string) (value T) {
+	tb.Helper()
 	if err := yaml.Unmarshal([]byte(document), &value); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	return value
 }
 
-func encode(t testing.TB, value any) []byte {
-	t.Helper()
+func encode(tb testing.TB, value any) []byte {
+	tb.Helper()
 	document, err := json.Marshal(value)
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	return document
 }
 
 // asServed returns the schema as the API server holds it, and fails the test if it is not structural.
-func asServed(t testing.TB, spec *Schema) *apiserver.Structural {
-	t.Helper()
+func asServed(tb testing.TB, spec *Schema) *apiserver.Structural {
+	tb.Helper()
 	var internal apiextensions.JSONSchemaProps
 	root := &Schema{Type: "object", Properties: map[string]Schema{"spec": *spec}}
 	if err := extv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(root, &internal, nil); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	served, err := apiserver.NewStructural(&internal)
 	if err == nil {
 		err = apiserver.ValidateStructural(nil, served).ToAggregate()
 	}
 	if err != nil {
-		t.Fatalf("%v in %s", err, encode(t, spec))
+		tb.Fatalf("%v in %s", err, encode(tb, spec))
 	}
 	return new(served.Properties["spec"])
 }
