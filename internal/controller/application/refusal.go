@@ -69,9 +69,9 @@ func outcome(err error, idle time.Duration) (reconcile.Result, error) {
 	case err == nil, r != nil && r.final:
 		return reconcile.Result{RequeueAfter: idle}, nil
 	case r != nil:
-		return reconcile.Result{RequeueAfter: recheck}, nil
+		return reconcile.Result{RequeueAfter: recheck}, nil //nolint:nilerr // A refusal is reported in the status.
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		return reconcile.Result{RequeueAfter: afterConflict}, nil //nolint:nilerr // A stale read is no fault.
+		return reconcile.Result{RequeueAfter: afterConflict}, nil
 	}
 	return reconcile.Result{}, err
 }
