@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/spf13/cobra"
@@ -131,10 +132,12 @@ func printCheck(out io.Writer, report *checkReport, changing int) error {
 	if err := table.Print(rows...); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("\nA takeover would act on %d of %d releases.\n", changing, len(report.Releases))
+	var summary strings.Builder
+	fmt.Fprintf(&summary, "\nA takeover would act on %d of %d releases.\n", changing, len(report.Releases))
 	for _, conflict := range report.Conflicts {
-		summary += table.Screen.Paint(screen.Red, "Conflict: ") + screen.Line(conflict) + ". Stop it, fence it off with --watch-label-selector, or use --sources=external.\n"
+		fmt.Fprintf(&summary, "%s %s. Stop it, fence it off with --watch-label-selector, or use --sources=external.\n",
+			table.Screen.Paint(screen.Red, "Conflict:"), screen.Line(conflict))
 	}
-	_, err := io.WriteString(out, summary)
+	_, err := io.WriteString(out, summary.String())
 	return err
 }

@@ -93,7 +93,9 @@ func TestValidationCanBeTurnedOff(t *testing.T) {
 	s.await("schema", rig.Ready, atRevision(2))
 
 	strictApplies := func() int {
-		return len(s.proxy.Snapshot().In(s.ns).Writes().Where(func(r proxy.Request) bool { return r.Name == "lax" && strings.Contains(r.URI, "fieldValidation=Strict") }))
+		return len(s.proxy.Snapshot().In(s.ns).Writes().Where(func(r proxy.Request) bool {
+			return r.Name == "lax" && strings.Contains(r.URI, "fieldValidation=Strict")
+		}))
 	}
 	s.release("lax", `{install: {serverSideApply: true, disableOpenAPIValidation: true}, upgrade: {disableOpenAPIValidation: true}, values: {image: ""}}`)
 	s.await("lax", rig.Ready)

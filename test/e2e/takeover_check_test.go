@@ -66,6 +66,13 @@ func TestCheckForetellsWhatTheControllerThenDoes(t *testing.T) {
 		t.Errorf("for an identity without rights, the forecast is %q", forecasts["same"])
 	}
 
+	binary, err := rig.Binary()
+	s.must(err)
+	table, _ := exec.CommandContext(t.Context(), binary, "check", "--kubeconfig", local.KubeconfigPath(), "--sources=external", s.shardFlag()).Output()
+	if words := strings.Join(strings.Fields(string(table)), " "); !strings.Contains(words, s.ns+" values upgrade the values differ") || !strings.HasSuffix(words, "act on 8 of 11 releases.") {
+		t.Errorf("the table is\n%s", table)
+	}
+
 	s.restart()
 	for name, revision := range map[string]int{"same": 1, "values": 2, "labels": 2, "moved": 1, "tests": 1, "forced": 2, "new": 1} {
 		s.await(name, rig.Ready, atRevision(revision))
