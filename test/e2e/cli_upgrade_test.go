@@ -137,7 +137,7 @@ func TestAFailureNamesItsCauseAndATerminalOneStopsAtOnce(t *testing.T) {
 	sh.start(deployApp+"--wait --timeout=1h --set=image=sim.test/absent:cli").says("blocked: ").says("ImageNotFound").
 		signal(os.Interrupt).want(1, "interrupted", "Cause: ImageNotFound")
 	sh.wantHistory("app", "1:failed 2:failed")
-	sh.run("why app").want(1, "Helm release", "Deployment "+sh.ns+"/app", "ImageNotFound", "Last events:", "What to do")
+	sh.run("why app").want(1, "Helm release", "Deployment "+sh.ns+"/app", "ImageNotFound", "Last events of the Pod:", "What to do")
 }
 
 func TestRollbackOnFailureUndoesOnlyWhatItShould(t *testing.T) {

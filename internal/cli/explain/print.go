@@ -99,7 +99,7 @@ func (p *printer) heading(node *Node) string {
 
 func (p *printer) evidence(node *Node, body string) {
 	if len(node.Events) > 0 {
-		p.paragraph(body, body, screen.Faint, "Last events:")
+		p.paragraph(body, body, screen.Faint, "Last events of the "+node.Events[0].Object.Kind+":")
 	}
 	for _, event := range node.Events {
 		when := duration.HumanDuration(max(p.now.Sub(event.Time), 0)) + " ago"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sort"
 	"strings"
 
 	yamlv2 "go.yaml.in/yaml/v2"
@@ -35,18 +36,30 @@ func MergeValues(options *values.Options) (map[string]any, error) {
 // LocateFault returns the first fault in a stream of YAML maps, or nil. Its
 // message counts lines from the top of the stream, where Helm and Kubernetes count from that of the document.
 func LocateFault(stream []byte) error {
+	message := firstFault(stream)
+	if message == "" {
+		return nil
+	}
+	if !strings.HasPrefix(message, "line ") {
+		// The parser names no line for the first one, for an unknown anchor and for a bad encoding.
+		lines := bytes.SplitAfter(stream, []byte("\n"))
+		before := sort.Search(len(lines), func(i int) bool { return firstFault(bytes.Join(lines[:i+1], nil)) == message })
+		message = fmt.Sprintf("line %d: %s", before+1, message)
+	}
+	// The parser quotes the start of a value, which may be a password.
+	if line, _, mistyped := strings.Cut(message, ": cannot unmarshal "); mistyped {
+		message = line + ": a document must be a map of keys and values"
+	}
+	return errors.New(message)
+}
+
+func firstFault(stream []byte) string {
 	decoder := yamlv2.NewDecoder(bytes.NewReader(stream))
 	for {
-		switch err := decoder.Decode(new(map[string]any)); {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			message := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
-			// The parser quotes the start of a value, which may be a password.
-			if line, _, mistyped := strings.Cut(message, ": cannot unmarshal "); mistyped {
-				message = line + ": a document must be a map of keys and values"
-			}
-			return errors.New(message)
+		if err := decoder.Decode(new(map[string]any)); errors.Is(err, io.EOF) {
+			return ""
+		} else if err != nil {
+			return strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/headwaycd/headway/api/v1alpha1"
@@ -109,8 +110,8 @@ func (r redacted) Unwrap() error { return r.cause }
 
 // helmRelease returns the HelmRelease that an object is, or that would be generated from it.
 func (p *Previewer) helmRelease(ctx context.Context, object manifest.Object) (*helmv2.HelmRelease, error) {
-	if object.Name == "" {
-		return nil, fmt.Errorf("%s: a %s has no name", object.Source, object.Kind)
+	if faults := validation.IsDNS1123Subdomain(object.Name); len(faults) > 0 {
+		return nil, fmt.Errorf("%s: metadata.name must be lower-case letters, digits, hyphens and dots", object.Source)
 	}
 	if object.GroupVersionKind().Group == helmv2.GroupVersion.Group {
 		hr := &helmv2.HelmRelease{}
