@@ -23,7 +23,9 @@ func (t *trial) measureCommand(label string, target time.Duration, program, name
 			defer cancel()
 			cmd := exec.CommandContext(ctx, program, append(args, "--namespace", namespace)...)
 			cmd.Env = []string{"KUBECONFIG=" + t.proxy.KubeconfigPath(), "HOME=" + t.dir}
-			if out, err := cmd.CombinedOutput(); err != nil {
+			out, err := cmd.CombinedOutput()
+			// Exit code 1 is how why says that the release is not ready.
+			if answered := args[0] == "why" && cmd.ProcessState.ExitCode() == 1; err != nil && !answered {
 				return fmt.Errorf("%s: %w\n%s", label, err, out)
 			}
 			if used, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
