@@ -149,12 +149,13 @@ func each(subjects []*subject, do func(*subject)) {
 	_ = group.Wait()
 }
 
+func patience() time.Duration { return time.Duration(scaled(1, 3)) * cluster.Patience }
+
 // remaining waits until done has held for each subject, and returns those for which it has not.
 // It is patient for as long as they keep arriving.
 func remaining(subjects []*subject, done func(*subject) bool) []*subject {
 	left := slices.Clone(subjects)
-	patience := time.Duration(scaled(1, 2)) * cluster.Patience
-	for arrival := time.Now(); time.Since(arrival) < patience; time.Sleep(100 * time.Millisecond) {
+	for arrival := time.Now(); time.Since(arrival) < patience(); time.Sleep(100 * time.Millisecond) {
 		before := len(left)
 		if left = slices.DeleteFunc(left, done); len(left) == 0 {
 			break

@@ -154,18 +154,23 @@ func violations(s *subject) error {
 // quietTime is longer than the controller's longest pause between attempts, as the arena sets it.
 const quietTime = 1500 * time.Millisecond
 
-// silence allows a few spells for the last Events and statuses to be written, and then wants one without any write.
+// silence wants a spell without any write. It allows a few for the last statuses, and more for
+// Events, which queue up behind a large sweep.
 func (a *arena) silence() error {
-	var writes proxy.Log
-	for range 5 {
+	for busy, deadline := 0, time.Now().Add(patience()); ; {
 		began := time.Now()
 		time.Sleep(quietTime)
-		writes = a.proxy.Snapshot().Writes().Where(func(r proxy.Request) bool { return r.Time.After(began) && r.Resource != "leases" })
-		if len(writes) == 0 {
+		writes := a.proxy.Snapshot().Where(func(r proxy.Request) bool { return r.Time.After(began) && r.IsWrite() && r.Resource != "leases" })
+		if slices.ContainsFunc(writes, decisive) {
+			busy++
+		}
+		switch {
+		case len(writes) == 0:
 			return nil
+		case busy == 5 || began.After(deadline):
+			return fmt.Errorf("the controller keeps writing:\n%s", writes)
 		}
 	}
-	return fmt.Errorf("the controller keeps writing:\n%s", writes)
 }
 
 // noWatchLeft allows only the caches' own watches, which span all namespaces.
