@@ -17,7 +17,8 @@ import (
 // apply sends the manifest's objects, then deletes those that earlier revisions had and it has not.
 func (x *run) apply(ctx context.Context) (*Wait, error) {
 	// A hook may share its name with an object, and must not be cleared up again once that exists.
-	if len(x.at.Hooks) > 0 {
+	// And later revisions look for leftovers only in one that is known to have got this far.
+	if len(x.at.Hooks) > 0 || neverApplied(*x.History().Latest()) {
 		if err := x.save(ctx); err != nil {
 			return nil, err
 		}

@@ -116,6 +116,9 @@ func (x *run) start() {
 
 func (x *run) create(ctx context.Context) error {
 	x.start()
+	if x.at.Step == record.StepPreHooks && len(x.hooksOf(record.StepPreHooks)) == 0 {
+		x.at.Step = record.StepApply // That saves a checkpoint.
+	}
 	err := x.store.Create(ctx, x.record)
 	if cause := readiness.ExplainError(x.store.Ref(x.record.Version), err); cause != nil {
 		return cause

@@ -20,6 +20,18 @@ func lastDeployed(history record.History) int {
 	return 0
 }
 
+// lastSwept returns the newest revision that is known to have deleted what earlier ones left, or zero.
+func lastSwept(history record.History) int {
+	for _, head := range slices.Backward(history) {
+		at := head.Checkpoint
+		pastApply := at != nil && !at.Operation.Uninstalls() && (at.Step == record.StepWait || at.Step == record.StepPostHooks)
+		if pastApply || head.Status == common.StatusDeployed || head.Status == common.StatusUninstalled {
+			return head.Version
+		}
+	}
+	return 0
+}
+
 // overtaken reports whether a record claims to be current, though a later one is.
 func overtaken(head record.Head, current int) bool {
 	return head.Version < current && (head.Status == common.StatusDeployed || head.Status.IsPending() && head.Checkpoint != nil)
@@ -59,14 +71,16 @@ func (r *Release) closeBefore(ctx context.Context, current int) error {
 	return nil
 }
 
-// prune deletes the oldest revisions beyond a limit, but never the latest or the last deployed one.
+// prune deletes the oldest revisions beyond a limit, but never the latest, the last deployed one, or
+// the only record of objects that are still to be deleted.
 func (r *Release) prune(ctx context.Context, limit int) error {
 	history, deployed := r.History(), lastDeployed(r.History())
+	swept := lastSwept(history)
 	for _, head := range history {
 		if limit <= 0 || len(r.History()) <= limit || head.Version == history.Latest().Version {
 			break
 		}
-		if head.Version != deployed {
+		if owed := head.Version >= swept && head.Checkpoint != nil && !neverApplied(head); head.Version != deployed && !owed {
 			if err := r.store.Delete(ctx, head); err != nil {
 				return err
 			}
