@@ -64,18 +64,19 @@ func losingAnd(name string, edit func(*subject)) []fault {
 // A record whose write was not acknowledged, and which the cache does not show, must not be overlooked.
 func TestAChangeOfMindAtAnyWriteConvergesWhileRecordsAreHidden(t *testing.T) {
 	share(t)
+	plainUpgrade := sequence{name: "upgrade without hooks", edit: setting(spec{Message: "two", plain: true})}
 	for _, c := range []struct {
 		sequence
 		change string
 		edit   func(*subject)
-	}{{upgrade, "revert", setting(base)}, {install, "delete", (*subject).delete}} {
+	}{{upgrade, "revert", setting(base)}, {plainUpgrade, "revert", setting(base)}, {install, "delete", (*subject).delete}} {
 		t.Run(c.name, func(t *testing.T) {
 			share(t)
 			w := newSweep(newArena(t), c.sequence)
 			w.want = w.arena.clean(c.edit).anyPath()
 			if !soak {
 				w.writes = slices.DeleteFunc(w.writes, func(w write) bool {
-					return !strings.Contains(w.what, "create secrets") && w.what != "apply configmaps app"
+					return !strings.Contains(w.what, "create secrets") && !strings.Contains(w.what, "apply pods app-")
 				})
 			}
 			var reveal func()
@@ -213,4 +214,22 @@ func (a *arena) oneOfEach() (subjects []*subject, edits func()) {
 		s.want = cleans[i].want
 	}
 	return subjects, func() { each(subjects, func(s *subject) { edited[s](s) }) }
+}
+
+func TestTheObjectsOfACancelledRevisionAreDeletedThoughHistoryIsShort(t *testing.T) {
+	t.Parallel()
+	a := newArena(t)
+	want, s := a.clean(setting(second)), a.installed("a burst of edits")[0]
+	let := s.holdAt("delete jobs", func() { s.set(spec{Message: "applied"}) })
+	// Each of these is overtaken before it applies anything, and pushes an older record out.
+	for _, message := range []string{"a", "b", "c"} {
+		let = s.holdAt("create secrets", func() {
+			s.set(spec{Message: message})
+			let(proxy.Fault{DropReply: true})
+		})
+	}
+	s.set(second)
+	let(proxy.Fault{})
+	s.want = want.anyPath()
+	a.verify(s)
 }

@@ -26,7 +26,7 @@ type spec struct {
 	Verify string `json:"verify"`
 
 	suspend, tests, cleanup bool
-	// plain installs without hooks, which makes the start of another sequence cheap.
+	// plain runs no install or upgrade hooks, which makes the start of another sequence cheap.
 	plain bool
 }
 
@@ -86,7 +86,7 @@ func (s *subject) setTrap(trap proxy.Hook) { s.trap.Store(&trap) }
 func (s *subject) set(to spec) {
 	manifest := fmt.Sprintf(`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: app, labels: {shard: %[1]s}}, spec: {
   interval: 1h, timeout: 30m, maxHistory: 3, suspend: %[2]t, values: {message: %[3]q, verify: %[4]q}, test: {enable: %[5]t},
-  install: {disableHooks: %[6]t}, upgrade: {cleanupOnFail: %[7]t, remediation: {remediateLastFailure: %[8]t}},
+  install: {disableHooks: %[6]t}, upgrade: {disableHooks: %[6]t, cleanupOnFail: %[7]t, remediation: {remediateLastFailure: %[8]t}},
   chart: {metadata: {labels: {shard: %[1]s}}, spec: {chart: app, sourceRef: {kind: HelmRepository, name: charts}}}}}`,
 		s.arena.shard, to.suspend, to.Message, to.Verify, to.tests, to.plain, to.cleanup, !to.cleanup)
 	hr, err := s.client(rig.Releases).Patch(s.context(), "app", types.ApplyYAMLPatchType, []byte(manifest), metav1.PatchOptions{FieldManager: "test"})
