@@ -45,6 +45,7 @@ linters:
       require-specific: true
     thelper:
       test: {begin: false}
+      tb: {begin: false, name: false}
     # Imports point down: cmd, cli, controllers, rollout, I/O packages, plan, api.
     depguard:
       rules:

@@ -61,7 +61,7 @@ func TestAWebhookIsServedByThePortThatItsPodNames(t *testing.T) {
 	local.MustApply(t, ns, fmt.Sprintf(webhook, ns, port, base64.StdEncoding.EncodeToString(certPEM)))
 
 	cluster.Eventually(t, func() error {
-		_, err := local.Clientset().CoreV1().Secrets(ns).Create(t.Context(), secret("s", 1), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := local.Clientset().CoreV1().Secrets(ns).Create(t.Context(), secret(1), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if answer := fmt.Sprint(err); !strings.Contains(answer, "not today") {
 			return fmt.Errorf("got %s, want the webhook's denial", answer)
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/headwaycd/headway/test/cluster/proxy"
 )
 
-func secret(name string, size int) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"k": make([]byte, size)}}
+func secret(size int) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "s"}, Data: map[string][]byte{"k": make([]byte, size)}}
 }
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -39,7 +39,7 @@ func TestProxyCountsRequestsBytesAndWatches(t *testing.T) {
 	w := must(secrets.Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"}))(t)
 	p.Reset()
 
-	must(secrets.Create(t.Context(), secret("s", 10000), metav1.CreateOptions{}))(t)
+	must(secrets.Create(t.Context(), secret(10000), metav1.CreateOptions{}))(t)
 	<-w.ResultChan()
 	log := p.Snapshot()
 	if total := log.In(ns).Total(); total.Requests != 1 || total.Sent < 10000 || total.Received < 20000 || total.Received > 30000 {
@@ -83,7 +83,7 @@ func TestFaultsFailAWriteBeforeOrAfterItTakesEffect(t *testing.T) {
 			t.Parallel()
 			ns, p := local.Namespace(t), local.Proxy(t)
 			p.SetHook(func(context.Context, proxy.Request) proxy.Fault { return tc.fault })
-			_, err := kubernetes.NewForConfigOrDie(p.Config()).CoreV1().Secrets(ns).Create(t.Context(), secret("s", 1), metav1.CreateOptions{})
+			_, err := kubernetes.NewForConfigOrDie(p.Config()).CoreV1().Secrets(ns).Create(t.Context(), secret(1), metav1.CreateOptions{})
 			if err == nil || apierrors.IsTooManyRequests(err) != (tc.fault.Status != 0) {
 				t.Errorf("the client got %v", err)
 			}
@@ -103,7 +103,7 @@ func TestAnExpiredWatchLosesHeldEventsAndCannotResume(t *testing.T) {
 	w := must(secrets.Watch(t.Context(), from))(t)
 
 	resume := p.PauseWatches()
-	must(secrets.Create(t.Context(), secret("s", 1), metav1.CreateOptions{}))(t)
+	must(secrets.Create(t.Context(), secret(1), metav1.CreateOptions{}))(t)
 	p.ExpireWatches()
 	resume()
 	if event, open := <-w.ResultChan(); open {

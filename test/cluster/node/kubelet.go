@@ -91,7 +91,7 @@ func Start(ctx context.Context, config *rest.Config) (*Kubelet, error) {
 
 // work returns a queue whose items are handled, and retried on error, until the context ends.
 func work(ctx context.Context, workers int, handle func(context.Context, cache.ObjectName) error) workqueue.TypedDelayingInterface[cache.ObjectName] {
-	queue := workqueue.TypedNewDelayingQueue[cache.ObjectName]()
+	queue := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[cache.ObjectName]{})
 	context.AfterFunc(ctx, queue.ShutDown)
 	for range workers {
 		go func() {

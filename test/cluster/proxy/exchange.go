@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -90,9 +91,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, x *exchange, fau
 	if fault.DropReply {
 		return errReplyDropped
 	}
-	for name, values := range reply.Header {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), reply.Header)
 	w.WriteHeader(reply.StatusCode)
 	err = relay(w, reply.Body, isWatch, func(n int) error {
 		if err := p.holdBack(r.Context(), isWatch, fault.Delay); err != nil {
