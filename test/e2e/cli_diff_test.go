@@ -37,7 +37,7 @@ func TestDiffShowsWhatTheControllerWouldDoAndWritesNothing(t *testing.T) {
 	sh.run("diff -f", same).want(0, "no change")
 
 	sh.run("diff -f", s.releaseFile("app", "*", `valuesFrom: [{kind: Secret, name: new}], values: {image: "", hooks: {db: {events: pre-upgrade}}, `+random+`},
-  postRenderers: [{kustomize: {patches: [{target: {kind: ConfigMap}, patch: '[{op: add, path: /data/patched, value: "yes"}]'}]}}]`)).
+  postRenderers: [{kustomize: {patches: [{target: {kind: ConfigMap}, patch: '[{"op": "add", "path": "/data/patched", "value": "yes"}]'}]}}]`)).
 		want(1, "upgrade with", `+  patched: "yes"`, "-kind: Deployment", "(after)", "Job app-db").without("first-secret", "second-secret", "aW5saW5l")
 	sh.run("diff -f", s.releaseFile("app", "*", "releaseName: moved, "+spec)).want(1, "UNINSTALLED", "-  name: app", "+  name: moved")
 	sh.run("diff -f", s.releaseFile("app", "*", "serviceAccountName: nobody")).want(2, "system:serviceaccount:"+s.ns+":nobody", "--own-identity")

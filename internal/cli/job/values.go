@@ -8,6 +8,7 @@ import (
 	"os"
 	"sort"
 	"strings"
+	"unicode/utf8"
 
 	yamlv2 "go.yaml.in/yaml/v2"
 	"helm.sh/helm/v4/pkg/cli/values"
@@ -43,7 +44,10 @@ func LocateFault(stream []byte) error {
 	if !strings.HasPrefix(message, "line ") {
 		// The parser names no line for the first one, for an unknown anchor and for a bad encoding.
 		lines := bytes.SplitAfter(stream, []byte("\n"))
-		before := sort.Search(len(lines), func(i int) bool { return firstFault(bytes.Join(lines[:i+1], nil)) == message })
+		before := sort.Search(len(lines), func(i int) bool {
+			top := bytes.Join(lines[:i+1], nil)
+			return firstFault(top) == message || strings.Contains(message, "UTF-8") && !utf8.Valid(top)
+		})
 		message = fmt.Sprintf("line %d: %s", before+1, message)
 	}
 	// The parser quotes the start of a value, which may be a password.
