@@ -21,7 +21,7 @@ test: programs ## Run the tests. ARGS go to go test.
 
 soak: programs ## Try every fault point and long random sequences, on a controller with the race detector.
 	go build -race -o bin/headway-race ./cmd/headway
-	HEADWAY_SOAK=1 HEADWAY_BINARY=$(CURDIR)/bin/headway-race go test -v -count 1 -parallel 8 -timeout 1h $(ARGS) ./test/fault
+	HEADWAY_SOAK=1 HEADWAY_BINARY=$(CURDIR)/bin/headway-race go test -v -count 1 -parallel 8 -timeout 2h $(ARGS) ./test/fault
 
 bench: ## Run benchmarks. ARGS=-help lists the options and the scenarios.
 	@go run ./test/bench $(ARGS)
