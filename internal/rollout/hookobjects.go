@@ -143,12 +143,13 @@ func (x *run) clearHooks(ctx context.Context) ([]readiness.Target, error) {
 		return nil, nil
 	}
 	var lingering []readiness.Target
-	for _, index := range slices.Backward(x.hooksOf(x.at.Step)) {
-		run, hook := x.runOf(index), x.record.Hooks[index]
-		if run == nil {
+	// The runs say which hooks there are, since the options may have disabled them since.
+	for _, run := range slices.Backward(x.at.Hooks) {
+		index := run.Index
+		if run.Step != x.at.Step || index < 0 || index >= len(x.record.Hooks) {
 			continue
 		}
-		policy := releasev1.HookFailed
+		hook, policy := x.record.Hooks[index], releasev1.HookFailed
 		if run.Phase == releasev1.HookPhaseSucceeded {
 			policy = releasev1.HookSucceeded
 		}

@@ -76,3 +76,14 @@ func TestCleanupOnFailRemovesWhatALostReplyCreated(t *testing.T) {
 	s.await("the failure", s.settled)
 	s.await("the new Pod's removal", func() bool { return !s.has("Pod/app-two") })
 }
+
+func TestAHookIsClearedUpThoughHooksAreDisabledWhileItRuns(t *testing.T) {
+	t.Parallel()
+	s := newArena(t).installed("hooks disabled meanwhile")[0]
+	s.set(spec{Message: "two", Verify: "hold/" + failing})
+	s.awaitStarts("verify", 1)
+	s.set(base)
+	s.await("the wait for the hook", func() bool { return rig.Condition("Blocked", metav1.ConditionTrue, "may be a migration")(s.now().release()) })
+	local.Kubelet().Release(s.ns, "verify")
+	s.await("the hook's removal", func() bool { return s.settled() && !s.has("Pod/verify") })
+}
