@@ -66,13 +66,12 @@ func runUninstall(command *cobra.Command, flags *helmFlags, name string) error {
 	if err != nil {
 		return jobError("uninstall", j, err)
 	}
-	text := fmt.Sprintf("Release %s %s uninstalled.\n", j, tense)
+	fmt.Fprintf(command.OutOrStdout(), "Release %s %s uninstalled.\n", j, tense)
 	objects, err := rec.Objects()
 	for _, object := range objects {
 		if object.Keep {
-			text += fmt.Sprintf("%s %s stays, as its resource policy asks.\n", object.Kind, object.Name)
+			fmt.Fprintf(command.OutOrStdout(), "%s stays, as its resource policy asks.\n", screen.Line(object.Kind+" "+object.Name))
 		}
 	}
-	fmt.Fprint(command.OutOrStdout(), screen.Text(text))
 	return err
 }

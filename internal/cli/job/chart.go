@@ -110,7 +110,7 @@ func (l Locator) configured(alias string) (Repository, error) {
 	var file struct {
 		Repositories []Repository `json:"repositories"`
 	}
-	data, err := os.ReadFile(path)
+	data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
 	if err == nil {
 		err = yaml.Unmarshal(data, &file)
 	}
