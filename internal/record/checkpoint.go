@@ -92,7 +92,7 @@ type Lookup struct {
 }
 
 // Failure is why an attempt ended without success.
-type Failure struct {
+type Failure struct { //nolint:errname // It is stored data first, and an error only on its way there.
 	Code    readiness.Code    `json:"code,omitempty"`
 	Verdict readiness.Verdict `json:"verdict,omitempty"`
 	Message string            `json:"message"`

@@ -54,7 +54,7 @@ func (x *run) watchDeletion(ctx context.Context) error {
 }
 
 func inUninstallOrder(objects []placed) []placed {
-	rank := func(p placed) uint { return uint(slices.Index(releaseutil.UninstallOrder, p.Kind)) } //nolint:gosec // Unknown kinds wrap round to the end.
+	rank := func(p placed) uint { return uint(slices.Index(releaseutil.UninstallOrder, p.Kind)) } // Unknown kinds wrap round to the end.
 	slices.SortStableFunc(objects, func(a, b placed) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Kind, b.Kind)) })
 	return objects
 }

@@ -36,7 +36,7 @@ func (r *Release) Follow(ctx context.Context, options Options) (Aftermath, error
 	}
 	if r.wait == nil || r.wait.key != key || r.wait.head != head.ResourceVersion && !ours {
 		if err := r.watchAftermath(ctx, key, options); asFailure(err) != nil {
-			return Aftermath{}, nil // What cannot be resolved cannot be running, and a retry reports it.
+			return Aftermath{}, nil //nolint:nilerr // What cannot be resolved cannot be running, and a retry reports it.
 		} else if err != nil {
 			return Aftermath{}, err
 		}

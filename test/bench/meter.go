@@ -20,6 +20,8 @@ type cost struct {
 	cpu time.Duration
 	// pss is the highest sampled sum of proportional set sizes, in which shared pages count once.
 	pss uint64
+	// heap is the same for anonymous pages alone. The rest is the programs' files, which the kernel can drop.
+	heap uint64
 	// rss is the highest sum of the living processes' own peaks since they started. No spike
 	// escapes it, but it counts shared pages in each process.
 	rss uint64
@@ -69,7 +71,7 @@ func (m *meter) start() (finish func() cost) {
 			case <-time.After(sampleInterval):
 			}
 			now := m.sample()
-			peak = cost{cpu: now.cpu - first.cpu, pss: max(peak.pss, now.pss), rss: max(peak.rss, now.rss)}
+			peak = cost{cpu: now.cpu - first.cpu, pss: max(peak.pss, now.pss), heap: max(peak.heap, now.heap), rss: max(peak.rss, now.rss)}
 		}
 		result <- peak
 	}()
@@ -104,6 +106,7 @@ func (m *meter) sample() cost {
 		memory, _ := proc.ProcSMapsRollup()
 		status, _ := proc.NewStatus()
 		total.pss += memory.Pss
+		total.heap += status.RssAnon
 		total.rss += status.VmHWM
 	}
 	return total

@@ -59,8 +59,8 @@ func (r row) notes() string {
 // table puts the contenders of each step together. In brackets is a figure's ratio to Headway's.
 func table(rows []row) string {
 	var b strings.Builder
-	b.WriteString("| step | releases | contender | time | CPU each | requests each | read each | peak PSS | peak RSS | notes |\n")
-	b.WriteString("|---|--:|---|--:|--:|--:|--:|--:|--:|---|\n")
+	b.WriteString("| step | releases | contender | time | CPU each | requests each | read each | peak PSS | of it anonymous | peak RSS | notes |\n")
+	b.WriteString("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|---|\n")
 	for rows = slices.Clone(rows); len(rows) > 0; {
 		first := rows[0]
 		for _, r := range rows {
@@ -96,7 +96,7 @@ func (r row) cells(base row) []string {
 		cpu,
 		fmt.Sprintf("%.1f", r.requestsEach()),
 		fmt.Sprintf("%.0f KiB", r.kibReadEach()),
-		mib(r.usage.pss, base.usage.pss), mib(r.usage.rss, base.usage.rss),
+		mib(r.usage.pss, base.usage.pss), mib(r.usage.heap, base.usage.heap), mib(r.usage.rss, base.usage.rss),
 		r.notes(),
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -29,12 +30,12 @@ func TestGetListsVerdictsCausesAndRetries(t *testing.T) {
 
 	var list struct{ Items []inquiry.Summary }
 	sh.must(json.Unmarshal([]byte(sh.run("get -o json").want(0).output()), &list))
-	got := ""
+	var got strings.Builder
 	for _, item := range list.Items {
-		got += fmt.Sprintf("%s %s %s %d %t; ", item.Name, item.Verdict, item.Cause, item.Attempts, !item.NextRetry.IsZero())
+		fmt.Fprintf(&got, "%s %s %s %d %t; ", item.Name, item.Verdict, item.Cause, item.Attempts, !item.NextRetry.IsZero())
 	}
-	if want := "good ready  0 false; hopeless terminal RenderFailed 1 false; retrying failed HookFailed 1 true; stuck blocked ImageNotFound 1 false; "; got != want {
-		t.Errorf("get lists %q, want %q", got, want)
+	if want := "good ready  0 false; hopeless terminal RenderFailed 1 false; retrying failed HookFailed 1 true; stuck blocked ImageNotFound 1 false; "; got.String() != want {
+		t.Errorf("get lists %q, want %q", got.String(), want)
 	}
 	sh.run("get -A -o wide good").want(0, "NAMESPACE", sh.ns, "hr/good", "1.0.0").without("hr/stuck")
 	sh.run("get --helm").want(0, "helm/good")

@@ -97,14 +97,13 @@ func (i *invocation) want(code int, texts ...string) *invocation {
 	return i
 }
 
-func (i *invocation) without(texts ...string) *invocation {
+func (i *invocation) without(texts ...string) {
 	i.t.Helper()
 	for _, text := range texts {
 		if strings.Contains(i.output(), text) {
 			i.t.Errorf("%v says %q:\n%s", i.cmd.Args[1:], text, i.output())
 		}
 	}
-	return i
 }
 
 // says waits until the running command has printed a text.

@@ -180,11 +180,11 @@ func (c *comparison) live(install, upgrade, uninstall func()) leaves {
 		latest, err := config.Releases.Last("app")
 		c.must(err)
 		release, _ := latest.(*releasev1.Release)
-		manifests := release.Manifest
+		manifests := []string{release.Manifest}
 		for _, hook := range release.Hooks {
-			manifests += "\n---\n" + hook.Manifest
+			manifests = append(manifests, hook.Manifest)
 		}
-		built, err := config.KubeClient.Build(strings.NewReader(manifests), false)
+		built, err := config.KubeClient.Build(strings.NewReader(strings.Join(manifests, "\n---\n")), false)
 		c.must(err)
 		objects = append(objects, built.Difference(objects)...)
 		found[fmt.Sprint(i, " record")] = fmt.Sprint(release.Version, release.Info.Status, release.Info.Description, release.ApplyMethod, len(release.Hooks))

@@ -22,9 +22,9 @@ func paused(hr *helmv2.HelmRelease) bool {
 	return ok && notReady("the next is at")(hr)
 }
 
-func failingPod(event string) string {
-	return fmt.Sprintf(`"# A hook\n{apiVersion: v1, kind: Pod, metadata: {name: check, annotations: {helm.sh/hook: %s}}, spec: {restartPolicy: Never, containers: [{name: c, image: 'sim.test/crash:v1'}]}}"`, event)
-}
+// failingPod is a post-install hook "check", as an entry of the value objects.
+const failingPod = `"# A hook\n{apiVersion: v1, kind: Pod, metadata: {name: check, annotations: {helm.sh/hook: post-install}}, ` +
+	`spec: {restartPolicy: Never, containers: [{name: c, image: 'sim.test/crash:v1'}]}}"`
 
 // wantPause checks the pause that the status announces against the failure's time in the checkpoint.
 func (s *stage) wantPause(hr *helmv2.HelmRelease, want time.Duration) time.Time {
@@ -39,7 +39,7 @@ func (s *stage) wantPause(hr *helmv2.HelmRelease, want time.Duration) time.Time 
 
 func TestPausesDoubleUpToTheCapAndOutlastARestart(t *testing.T) {
 	s := newOwnStage(t, "--min-retry-delay=10m", "--max-retry-delay=1h")
-	s.release("app", `values: {image: "", objects: {check: `+failingPod("post-install")+`}}`)
+	s.release("app", `values: {image: "", objects: {check: `+failingPod+`}}`)
 	for i, want := range []time.Duration{10 * time.Minute, 20 * time.Minute, 40 * time.Minute, time.Hour, time.Hour} {
 		if i > 0 {
 			s.request("app") // That ends the pause, and keeps the count.
@@ -66,7 +66,7 @@ func TestPausesDoubleUpToTheCapAndOutlastARestart(t *testing.T) {
 func TestTenRetriesAddNoRevisionAndRerunNoJobThatSucceeded(t *testing.T) {
 	s := newOwnStage(t, "--min-retry-delay=10ms", "--max-retry-delay=20ms")
 	s.release("app", `values: {hooks: {migrate: {events: pre-install, policy: hook-succeeded}, seed: {events: post-install, weight: -1}},
-		objects: {check: `+failingPod("post-install")+`,
+		objects: {check: `+failingPod+`,
 		  own: "# It looks up only the release's own object.\n{{ lookup \"v1\" \"ConfigMap\" .Release.Namespace \"app\" | len | print \"# \" }}"}}`)
 	s.await("app", failures(11), blocked("Pod "+s.ns+"/check"))
 	s.patch("app", `metadata: {annotations: {headwaycd.io/retry: never}}`)
@@ -78,7 +78,7 @@ func TestTenRetriesAddNoRevisionAndRerunNoJobThatSucceeded(t *testing.T) {
 
 func TestARetryRendersAgainOnlyIfALookupHasChanged(t *testing.T) {
 	s := newStage(t)
-	hook := strings.Trim(failingPod("post-install"), `"`)
+	hook := strings.Trim(failingPod, `"`)
 	s.release("app", `{`+slowRetries+`, values: {image: "", objects: {check: "{{ if not (lookup \"v1\" \"Secret\" .Release.Namespace \"key\") }}`+hook+`{{ end }}"}}}`)
 	s.await("app", failures(1), paused)
 	s.request("app")
@@ -107,7 +107,7 @@ func TestATerminalReleaseStallsAfterOneAttemptAndThenIsSilent(t *testing.T) {
 
 func TestResetAndForceEndAStall(t *testing.T) {
 	s := newStage(t)
-	s.release("app", `{suspend: true, values: {image: "", objects: {check: `+failingPod("post-install")+`}}}`)
+	s.release("app", `{suspend: true, values: {image: "", objects: {check: `+failingPod+`}}}`)
 	s.patch("app", `{metadata: {annotations: {headwaycd.io/retry: never}}, spec: {suspend: false}}`)
 	s.await("app", stalled("RetriesExceeded"))
 	s.request("app")
@@ -193,7 +193,7 @@ func TestAHoldThatHasEndedNoLongerShowsAsTheCause(t *testing.T) {
 	s := newStage(t)
 	const values = `{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {values.yaml: "message: there"}}`
 	s.apply(values)
-	s.release("app", `{`+slowRetries+`, valuesFrom: [{kind: ConfigMap, name: values}], values: {image: "", objects: {check: `+failingPod("post-install")+`}}}`)
+	s.release("app", `{`+slowRetries+`, valuesFrom: [{kind: ConfigMap, name: values}], values: {image: "", objects: {check: `+failingPod+`}}}`)
 	s.await("app", paused)
 	s.must(local.Clientset().CoreV1().ConfigMaps(s.ns).Delete(t.Context(), "values", metav1.DeleteOptions{}))
 	s.await("app", blocked("ValuesMissing"))

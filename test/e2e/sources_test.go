@@ -64,8 +64,8 @@ func (s *stage) restartOnEmptyStorage() {
 	s.restart()
 }
 
-// keepReady fails the test if, from now until the returned function is called, the object is ever not Ready.
-func (s *stage) keepReady(resource schema.GroupVersionResource, name string) (stop func()) {
+// keepReady fails the test if, from now on, the object is ever not Ready.
+func (s *stage) keepReady(resource schema.GroupVersionResource, name string) {
 	s.t.Helper()
 	watch, err := local.Dynamic().Resource(resource).Namespace(s.ns).Watch(s.t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 	s.must(err)
@@ -87,12 +87,10 @@ func (s *stage) keepReady(resource schema.GroupVersionResource, name string) (st
 			}
 		}
 	})
-	stop = func() {
+	s.t.Cleanup(func() {
 		watch.Stop()
 		watching.Wait()
-	}
-	s.t.Cleanup(stop)
-	return stop
+	})
 }
 
 func sourceReady(status metav1.ConditionStatus, text string) rig.Check {

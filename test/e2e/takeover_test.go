@@ -179,7 +179,7 @@ func (s *stage) takeOver(sources string) {
 		s.patch(name, `spec: {values: {message: upgraded}}`)
 	}
 	for _, name := range healthyFleet {
-		s.wantMessage(release.ReleaseName(s.await(name, rig.Ready, atRevision(2))), "upgraded")
+		s.wantMessage(release.NameOf(s.await(name, rig.Ready, atRevision(2))), "upgraded")
 		if got := inventory(name); !slices.Equal(got, inventories[name]) {
 			s.t.Errorf("the inventory of %s is %v, and Flux's was %v", name, got, inventories[name])
 		}

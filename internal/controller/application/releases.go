@@ -124,7 +124,7 @@ func (r *releases) checkUnclaimed(ctx context.Context, name string, want *helmv2
 func (r *releases) checkUnrecorded(ctx context.Context, want *helmv2.HelmRelease) error {
 	var records metav1.PartialObjectMetadataList
 	records.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	name := release.ReleaseName(want)
+	name := release.NameOf(want)
 	err := r.cache.List(ctx, &records, client.InNamespace(want.GetStorageNamespace()), client.MatchingLabels{"owner": "helm", "name": name}, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return err

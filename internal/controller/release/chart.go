@@ -149,7 +149,7 @@ func (p *pass) identify(ctx context.Context, from Source) (Chart, *hold, error) 
 	}
 	chart, err := p.WithDigest(chart, from)
 	if err != nil {
-		return Chart{}, &hold{reason: chartMutateReason, code: readiness.CodeChartInvalid, message: err.Error(), stalls: true}, nil
+		return Chart{}, &hold{reason: chartMutateReason, code: readiness.CodeChartInvalid, message: err.Error(), stalls: true}, nil //nolint:nilerr // It is the hold.
 	}
 	return chart, nil, nil
 }

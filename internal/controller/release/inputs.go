@@ -54,7 +54,7 @@ type inputs struct {
 
 // checkSpec refuses what no controller could carry out, or this one may not or cannot.
 func (p *pass) checkSpec() *hold {
-	if refusal := p.Policy.refuse(p.hr); refusal != nil {
+	if refusal := p.refuse(p.hr); refusal != nil {
 		return refusal
 	}
 	if p.m.generation == p.hr.Generation {

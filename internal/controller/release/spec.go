@@ -27,8 +27,8 @@ const (
 	holderPrefix   = "HelmRelease/"
 )
 
-// ReleaseName returns the name of a HelmRelease's Helm release, shortened as Flux does it.
-func ReleaseName(hr *helmv2.HelmRelease) string {
+// NameOf returns the name of a HelmRelease's Helm release, shortened as Flux does it.
+func NameOf(hr *helmv2.HelmRelease) string {
 	name := hr.GetReleaseName()
 	if len(name) <= maxReleaseName {
 		return name
@@ -45,7 +45,7 @@ func originLabels(hr *helmv2.HelmRelease) map[string]string {
 
 // TargetOf returns the Helm release that a spec names. The caller adds the client.
 func TargetOf(hr *helmv2.HelmRelease) rollout.Target {
-	return rollout.Target{Name: ReleaseName(hr), Namespace: hr.GetReleaseNamespace(), StorageNamespace: hr.GetStorageNamespace(), Holder: holderOf(hr)}
+	return rollout.Target{Name: NameOf(hr), Namespace: hr.GetReleaseNamespace(), StorageNamespace: hr.GetStorageNamespace(), Holder: holderOf(hr)}
 }
 
 // madeTarget returns the Helm release that the status says was made for a HelmRelease, if any.

@@ -44,7 +44,7 @@ func reference(kind, namespace, name string) string { return kind + "/" + namesp
 // referencesOf lists every object whose change may matter to a release.
 func referencesOf(hr *helmv2.HelmRelease) []string {
 	kind, source := SourceOf(hr)
-	references := []string{reference(kind, source.Namespace, source.Name), reference(recordsKind, hr.GetStorageNamespace(), ReleaseName(hr))}
+	references := []string{reference(kind, source.Namespace, source.Name), reference(recordsKind, hr.GetStorageNamespace(), NameOf(hr))}
 	for _, name := range plan.Dependencies(hr) {
 		references = append(references, reference(helmv2.HelmReleaseKind, name.Namespace, name.Name))
 	}
