@@ -39,7 +39,8 @@ resources:
     cpu: 100m
     memory: 128Mi
   limits:
-    memory: 1Gi
+    # Above what three runaway templates can hold, so that they are stopped before the container is.
+    memory: 2Gi
 priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux

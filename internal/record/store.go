@@ -128,9 +128,6 @@ func (s *Store) Delete(ctx context.Context, head Head) error {
 	return nil
 }
 
-// Release drops a revision from the cache, when it will not be needed soon.
-func (s *Store) Release(record *Record) { s.Cache.remove(record.uid) }
-
 type writeFunc func(context.Context, cluster.Ref, []byte, cluster.Write) ([]byte, error)
 
 func (s *Store) write(ctx context.Context, record *Record, timeLabel string, send writeFunc) error {

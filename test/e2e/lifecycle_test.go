@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/headwaycd/headway/test/cluster/proxy"
 	"github.com/headwaycd/headway/test/rig"
 )
 
@@ -95,4 +97,26 @@ func TestAKilledControllerFinishesTheSameRevision(t *testing.T) {
 	s.wantHistory("app", "")
 	s.wantStarts("app-migrate", 1)
 	s.wantStarts("app-backup", 1)
+}
+
+func TestARenameJustAfterTheFirstRecordLeavesNothingUnderTheOldName(t *testing.T) {
+	s := newOwnStage(t)
+	stored, renamed := make(chan struct{}), make(chan struct{})
+	s.proxy.SetHook(func(_ context.Context, r proxy.Request) proxy.Fault {
+		if r.Class() != "create secrets" {
+			return proxy.Fault{}
+		}
+		s.proxy.SetHook(nil)
+		return proxy.Fault{After: func(int) {
+			close(stored)
+			<-renamed
+		}}
+	})
+	s.release("app", `values: {image: ""}`)
+	<-stored
+	s.patch("app", `spec: {releaseName: renamed}`)
+	close(renamed)
+	s.await("app", rig.Ready)
+	s.wantHistory("renamed", "1:deployed")
+	s.wantHistory("app", "")
 }

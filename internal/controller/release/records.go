@@ -28,6 +28,9 @@ func (p *pass) openRelease(ctx context.Context, first bool) error {
 	if !made {
 		target = TargetOf(p.hr)
 	}
+	if open := p.m.release; !made && open != nil && open.Holds(open.History().Latest()) && open.History().Latest().Checkpoint.Running() {
+		target = open.Target // The spec changed between the first record and the status that would have named it.
+	}
 	if p.client == nil {
 		var err error
 		if p.client, err = p.clients.For(ctx, p.hr); err != nil {
