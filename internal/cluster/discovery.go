@@ -21,6 +21,10 @@ import (
 // discoveryMaxAge bounds how long a change goes unseen in a cluster whose CRDs nobody watches.
 const discoveryMaxAge = 5 * time.Minute
 
+// recent is how long a kind that was served is trusted even after Invalidate. Without it, a burst
+// of CRDs would cost a reading for nearly every request.
+const recent = 2 * time.Second
+
 // Discovery caches what a cluster serves. It reads the cluster again only on demand: after
 // Invalidate, when it is old, or when it is asked for a kind that it does not know.
 type Discovery struct {
@@ -58,6 +62,9 @@ func (d *Discovery) Capabilities(ctx context.Context) (*common.Capabilities, err
 // satisfies meta.IsNoMatchError only if the cluster has just said that it does not serve the kind.
 func (d *Discovery) Mapping(ctx context.Context, gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
 	asked := time.Now()
+	if s := d.current.Load(); s != nil && s.kinds[gvk] != nil && asked.Sub(s.readAt) < recent {
+		return s.kinds[gvk], nil
+	}
 	s, err := d.read(ctx, time.Time{})
 	if err == nil && s.kinds[gvk] == nil {
 		s, err = d.read(ctx, asked)

@@ -34,15 +34,14 @@ func weight(record *Record) int {
 	return size
 }
 
-func (c *Cache) get(head Head) *Record {
+// get returns a record that is shared, or nil.
+func (c *Cache) get(uid types.UID) *Record {
 	if c == nil {
 		return nil
 	}
-	value, _ := c.records.Get(head.UID)
-	if record, ok := value.(*Record); ok && record.resourceVersion == head.ResourceVersion {
-		return record.clone()
-	}
-	return nil
+	value, _ := c.records.Get(uid)
+	record, _ := value.(*Record)
+	return record
 }
 
 func (c *Cache) put(record *Record) {
@@ -56,7 +55,7 @@ func (c *Cache) put(record *Record) {
 	for c.size+size > c.limit && c.records.Len() > 0 {
 		c.records.RemoveOldest()
 	}
-	c.records.Add(record.uid, record.clone())
+	c.records.Add(record.uid, record)
 	c.size += size
 }
 

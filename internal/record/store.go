@@ -34,6 +34,20 @@ type Store struct {
 	Cache           *Cache
 	// History is as of the last Refresh, plus this store's own writes.
 	History History
+
+	// inUse holds what was read or written since the last Rest, which a busy Cache may have dropped.
+	inUse map[types.UID]*Record
+}
+
+// Rest lets go of the records that the store has used.
+func (s *Store) Rest() { s.inUse = nil }
+
+func (s *Store) remember(record *Record) {
+	if s.inUse == nil {
+		s.inUse = map[types.UID]*Record{}
+	}
+	s.inUse[record.uid] = record.clone()
+	s.Cache.put(s.inUse[record.uid])
 }
 
 // Refresh reads the history from the cluster.
@@ -61,8 +75,12 @@ func (s *Store) Ref(version int) cluster.Ref {
 
 // Load returns the record behind a head.
 func (s *Store) Load(ctx context.Context, head Head) (*Record, error) {
-	if record := s.Cache.get(head); record != nil {
-		return record, nil
+	for _, known := range []*Record{s.inUse[head.UID], s.Cache.get(head.UID)} {
+		if known != nil && known.resourceVersion == head.ResourceVersion {
+			record := known.clone()
+			s.remember(record)
+			return record, nil
+		}
 	}
 	body, err := s.Client.Get(ctx, s.Ref(head.Version))
 	if err != nil {
@@ -85,7 +103,7 @@ func (s *Store) Load(ctx context.Context, head Head) (*Record, error) {
 	for _, key := range driver.GetSystemLabels() {
 		delete(record.Labels, key)
 	}
-	s.Cache.put(record)
+	s.remember(record)
 	return record, nil
 }
 
@@ -182,7 +200,7 @@ func (s *Store) written(record *Record, reply []byte) error {
 	}
 	head := HeadOf(metadata)
 	record.uid, record.resourceVersion = head.UID, head.ResourceVersion
-	s.Cache.put(record)
+	s.remember(record)
 	s.History = slices.Clone(s.History) // Callers may still hold heads of the old one.
 	if known := s.History.Find(head.Version); known != nil {
 		*known = head

@@ -61,7 +61,7 @@ type Options struct {
 	TestFilters []helmv2.Filter
 }
 
-// Release is a handle on one Helm release. Between calls it holds the heads of the records and a
+// Release is a handle on one Helm release. After Rest it holds the heads of the records and a
 // watch, but no chart and no manifest. It is not safe for concurrent use.
 type Release struct {
 	Target
@@ -94,6 +94,9 @@ func (r *Release) StopWatching() {
 	}
 	r.wait = nil
 }
+
+// Rest lets go of the charts and manifests that calls have loaded. Call it before a wait.
+func (r *Release) Rest() { r.store.Rest() }
 
 // Refresh reads the history from the cluster.
 func (r *Release) Refresh(ctx context.Context) error { return r.store.Refresh(ctx) }

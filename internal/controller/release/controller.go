@@ -32,7 +32,7 @@ import (
 const FieldManager = "helm-controller"
 
 const (
-	recordCacheBytes = 8 << 20
+	recordCacheBytes = 2 << 20
 	chartNamesCached = 1024
 	// The pauses after a pass that met trouble which is not the release's own, such as an API error.
 	firstTroublePause, longestTroublePause = 50 * time.Millisecond, time.Minute

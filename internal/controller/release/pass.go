@@ -65,6 +65,9 @@ func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	p := c.newPass(hr, m)
 	err = p.conclude(ctx, p.run(ctx))
+	if m.release != nil {
+		m.release.Rest()
+	}
 	m.standing.moveTo(StandingOf(hr))
 	passDuration.WithLabelValues(helmv2.HelmReleaseKind, hr.Name, hr.Namespace).Observe(time.Since(began).Seconds())
 	switch {
