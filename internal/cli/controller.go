@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"runtime/debug"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/runtime/leaderelection"
@@ -31,6 +33,9 @@ import (
 // fluxLease is helm-controller's own, so that the two never act at once.
 const fluxLease = "helm-controller-leader-election"
 
+// gcPercent trades a little CPU, of which the API server needs far more than the controller, for memory.
+const gcPercent = 50
+
 func newController() *cobra.Command {
 	var flags controllerFlags
 	command := &cobra.Command{
@@ -51,6 +56,9 @@ func newController() *cobra.Command {
 
 func runController(ctx context.Context, flags *controllerFlags) error {
 	logger.SetLogger(logger.NewLogger(flags.log))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	mgr, err := newManager(flags)

@@ -45,7 +45,7 @@ func (l Limits) withDefaults() Limits {
 		ChartBytes:    cmp.Or(l.ChartBytes, 100*mib),
 		RenderedBytes: cmp.Or(l.RenderedBytes, 32*mib),
 		Objects:       cmp.Or(l.Objects, 10_000),
-		CacheBytes:    cmp.Or(l.CacheBytes, 16*mib),
+		CacheBytes:    cmp.Or(l.CacheBytes, 8*mib),
 		Children:      max(2, cmp.Or(l.Children, 3)),
 		Overrun:       cmp.Or(l.Overrun, 750*time.Millisecond),
 		Idle:          cmp.Or(l.Idle, time.Minute),
