@@ -12,11 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Flux's CRD prunes new status fields, so the Reconciling condition's message carries two facts
-// across restarts: that an operation's outcome is still to be counted, and when the next attempt is.
+// Flux's CRD prunes new status fields, so the Reconciling condition's message carries facts across restarts:
+// that an operation's outcome is still to be counted, when the next attempt is, and what would bring it forward.
 const (
 	runningPrefix = "Running '"
 	pausedPrefix  = "Next attempt at "
+	blockerInfix  = ", or as soon as "
 )
 
 // Backoff is the schedule of pauses between attempts.
@@ -90,8 +91,20 @@ func CountFailure(hr *helmv2.HelmRelease, op Operation, recorded bool, backoff B
 // NextRetry returns the time of the release's next attempt, if it is pausing before one.
 func NextRetry(hr *helmv2.HelmRelease) (time.Time, bool) {
 	text, paused := strings.CutPrefix(reconciling(hr), pausedPrefix)
+	text, _, _ = strings.Cut(text, blockerInfix)
 	next, err := time.Parse(time.RFC3339Nano, text)
 	return next, paused && err == nil
+}
+
+// NoteBlocker adds, to the pause that a failure has just begun, what would end it early.
+func NoteBlocker(hr *helmv2.HelmRelease, blocker string) {
+	setReconciling(hr, meta.ProgressingWithRetryReason, reconciling(hr)+blockerInfix+blocker)
+}
+
+// Blocker returns what NoteBlocker has added to the present pause, if anything.
+func Blocker(hr *helmv2.HelmRelease) string {
+	_, blocker, _ := strings.Cut(reconciling(hr), blockerInfix)
+	return blocker
 }
 
 // NoteInputs records the inputs as the last attempted. If they or the generation are new, or a

@@ -169,6 +169,37 @@ func TestAReleaseWakesWhenItsBlockerAppears(t *testing.T) {
 	s.await("crd", rig.Ready)
 }
 
+func TestABlockerOfAFailureWithNoRecordIsWatchedAgainAfterARestart(t *testing.T) {
+	s := newOwnStage(t)
+	group, target := s.ns+".test", s.ns+"-target"
+	s.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: taken}}`)
+	specs := map[string]string{
+		"crd":       slowRetries + `, values: {image: "", objects: {w: "# A Widget\n{apiVersion: ` + group + `/v1, kind: Widget, metadata: {name: w}}"}}`,
+		"namespace": slowRetries + `, storageNamespace: ` + target + `, values: {image: ""}`,
+		"taken":     `install: {disableTakeOwnership: true, strategy: {name: RetryOnFailure, retryInterval: 1h}}, values: {image: ""}`,
+	}
+	for name, spec := range specs {
+		s.release(name, "{"+spec+"}")
+		s.await(name, paused)
+		s.wantHistory(name, "")
+	}
+	s.restart()
+	s.release("witness", `values: {image: ""}`)
+	s.await("witness", rig.Ready)
+	for name := range specs {
+		if hr := s.await(name, paused); hr.Status.Failures != 1 {
+			t.Errorf("%s has %d failures after the restart, want 1", name, hr.Status.Failures)
+		}
+	}
+
+	s.apply(widgetCRD(group))
+	s.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + target + `}}`)
+	s.must(local.Clientset().CoreV1().ConfigMaps(s.ns).Delete(t.Context(), "taken", metav1.DeleteOptions{}))
+	for name := range specs {
+		s.await(name, rig.Ready)
+	}
+}
+
 func widgetCRD(group string) string {
 	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s}, spec: {group: %[1]s, scope: Namespaced, `+
 		`names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group)

@@ -85,39 +85,3 @@ func (m *memory) closeRelease() {
 	}
 	m.release, m.historyKnown = nil, false
 }
-
-// blockerWatch ends a pause early, when what stopped the last attempt has gone.
-type blockerWatch struct {
-	target *readiness.Target
-	watch  *readiness.Watch
-	// spent is the blocker that ended the last pause. It did not help if it is named again.
-	spent *readiness.Target
-}
-
-func (b *blockerWatch) start(ctx context.Context, observer *readiness.Observer, wake func()) {
-	if b.target == nil || b.watch != nil || b.spent != nil && b.spent.Ref == b.target.Ref {
-		return
-	}
-	b.watch = observer.Watch(ctx, []readiness.Target{*b.target}, readiness.Options{}, wake)
-}
-
-func (b *blockerWatch) cleared() bool {
-	return b.watch != nil && b.watch.Report().Verdict == readiness.Done
-}
-
-// attempting ends the watch, at the start of another attempt.
-func (b *blockerWatch) attempting() {
-	var spent *readiness.Target
-	if b.cleared() {
-		spent = b.target
-	}
-	b.reset()
-	b.spent = spent
-}
-
-func (b *blockerWatch) reset() {
-	if b.watch != nil {
-		b.watch.Stop()
-	}
-	*b = blockerWatch{}
-}

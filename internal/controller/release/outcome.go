@@ -138,6 +138,9 @@ func (p *pass) reportFailure(op plan.Operation, failure *record.Failure, about *
 	p.setBlocked(failure.Code, failure.Verdict, cause)
 	plan.CountFailure(p.hr, op, about.Version > 0, p.Backoff, at)
 	p.m.blocker.target, p.requests.pass = failure.Blocker, false
+	if failure.Blocker != nil && about.Version == 0 {
+		p.storeBlocker(*failure.Blocker)
+	}
 	if failure.Verdict == readiness.Terminal && op.Releases() {
 		p.set(meta.StalledCondition, metav1.ConditionTrue, string(failure.Code), cause)
 	}

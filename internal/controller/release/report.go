@@ -109,6 +109,7 @@ func (p *pass) reportPause(until time.Time, seen *observation) {
 			p.m.blocker.target = nil
 		}
 	}
+	p.m.blocker.target = cmp.Or(p.storedBlocker(), p.m.blocker.target)
 	p.m.blocker.start(p.lifetime, p.client.Observer, p.m.wake)
 	p.watchValues()
 	p.dueAt(until)
