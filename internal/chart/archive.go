@@ -12,9 +12,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
-	"sigs.k8s.io/yaml"
 
 	"github.com/headwaycd/headway/internal/artifact"
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 const (
@@ -56,7 +56,7 @@ func parseMetadata(data []byte) (*helmchart.Metadata, error) {
 		return nil, errors.New("the chart has no " + chartFile)
 	}
 	metadata := &helmchart.Metadata{APIVersion: helmchart.APIVersionV1}
-	err := yaml.Unmarshal(data, metadata)
+	err := new(yamllimit.Budget).Unmarshal(data, metadata)
 	if err == nil {
 		err = metadata.Validate()
 	}

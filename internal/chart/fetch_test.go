@@ -2,6 +2,7 @@ package chart_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/headwaycd/headway/internal/artifact"
 	"github.com/headwaycd/headway/internal/chart"
@@ -197,6 +199,27 @@ func TestAPrivateAuthorityAndAProxyAreUsed(t *testing.T) {
 	// The origin lacks the file, which the proxy serves in its place.
 	_, err = chart.Pull(t.Context(), chart.Reference{Chart: repository.NewHTTP(t).URL + "/app.tgz"}, chart.Access{Proxy: web.URL}, chart.Limits{})
 	must(t, err)
+}
+
+func TestAClientCertificateIsPresented(t *testing.T) {
+	t.Parallel()
+	certificate, key, err := cert.GenerateSelfSignedCertKey("tenant", nil, nil)
+	must(t, err)
+	web, registry := repository.NewHTTP(t, repository.Chart("app", "1.0.0")), repository.NewRegistry(t, repository.Chart("app", "1.0.0"))
+	for form, handler := range map[string]http.Handler{"https://%s": web, "oci://%s/charts": registry} {
+		secure := httptest.NewUnstartedServer(handler)
+		secure.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+		secure.StartTLS()
+		defer secure.Close()
+		ref := chart.Reference{Repository: fmt.Sprintf(form, secure.Listener.Addr()), Chart: "app"}
+		access := chart.Access{CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})}
+		if _, err := chart.Pull(t.Context(), ref, access, chart.Limits{}); err == nil {
+			t.Errorf("%s answered without a certificate", ref.Repository)
+		}
+		access.Cert, access.Key = certificate, key
+		_, err = chart.Pull(t.Context(), ref, access, chart.Limits{})
+		must(t, err)
+	}
 }
 
 func TestBadDownloadsAreRefusedAndLeaveNoFile(t *testing.T) {

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
-	"sigs.k8s.io/yaml"
+
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 // errIrregular says that a streaming reader has met something it does not handle.
@@ -89,7 +90,7 @@ func loadYAML(r io.Reader) (map[string][]row, error) {
 		APIVersion string                `json:"apiVersion"`
 		Entries    map[string][]*listing `json:"entries"`
 	}
-	if err := yaml.Unmarshal(data, &index); err != nil {
+	if err := new(yamllimit.Budget).Unmarshal(data, &index); err != nil {
 		if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			return nil, errors.New("it does not have the structure of one")
 		}

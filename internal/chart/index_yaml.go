@@ -6,7 +6,7 @@ import (
 	"io"
 	"math"
 
-	"sigs.k8s.io/yaml"
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 // streamYAML cuts a block-style index into entries. It reads the fields of a
@@ -36,7 +36,7 @@ func streamYAML(r io.Reader) (map[string][]row, error) {
 		APIVersion string    `json:"apiVersion"`
 		Entries    *struct{} `json:"entries"`
 	}
-	if s.lexer.quote != 0 || !s.flush() || yaml.Unmarshal(s.header, &header) != nil || header.Entries != nil {
+	if s.lexer.quote != 0 || !s.flush() || s.aliases.Unmarshal(s.header, &header) != nil || header.Entries != nil {
 		return nil, errIrregular
 	}
 	if header.APIVersion == "" {
@@ -47,9 +47,10 @@ func streamYAML(r io.Reader) (map[string][]row, error) {
 
 // splitter follows the outline of an index: entries, chart names, list items.
 type splitter struct {
-	lexer  lexer
-	charts map[string][]row
-	header []byte // everything outside of entries
+	lexer   lexer
+	charts  map[string][]row
+	header  []byte // everything outside of entries
+	aliases yamllimit.Budget
 
 	started, inEntries     bool
 	chart                  string
@@ -102,7 +103,7 @@ func (s *splitter) startChart(l line) bool {
 	}
 	// The library settles quoting, and names that read as numbers or booleans.
 	var names map[string][]struct{}
-	if yaml.Unmarshal(l.text, &names) != nil {
+	if s.aliases.Unmarshal(l.text, &names) != nil {
 		return false
 	}
 	for s.chart = range names {
@@ -118,7 +119,7 @@ func (s *splitter) flush() bool {
 	}
 	listings := []*listing{&s.entry.listing}
 	if s.entry.untidy {
-		if listings = nil; yaml.Unmarshal(s.entry.text, &listings) != nil {
+		if listings = nil; s.aliases.Unmarshal(s.entry.text, &listings) != nil {
 			return false
 		}
 	}

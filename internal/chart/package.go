@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/headwaycd/headway/internal/artifact"
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 var (
@@ -133,7 +134,7 @@ func (f files) writeArchive(w io.Writer, folder string) error {
 }
 
 func mergeValues(from files, changes Changes) (document []byte, used []string, err error) {
-	merged := map[string]any{}
+	merged, aliases := map[string]any{}, yamllimit.Budget{}
 	for _, name := range changes.ValuesFiles {
 		data, found := from[inside(name)]
 		if !found && changes.IgnoreMissingValuesFiles {
@@ -141,6 +142,9 @@ func mergeValues(from files, changes Changes) (document []byte, used []string, e
 		}
 		if !found {
 			return nil, nil, fmt.Errorf("%w: no values file found at path %q", ErrValuesFiles, name)
+		}
+		if err := aliases.Check(data); err != nil {
+			return nil, nil, fmt.Errorf("%w: %q: %w", ErrValuesFiles, name, err)
 		}
 		values, err := loader.LoadValues(bytes.NewReader(data))
 		if err != nil {

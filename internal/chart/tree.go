@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -14,9 +13,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
-	helmarchive "helm.sh/helm/v4/pkg/chart/loader/archive"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/ignore"
 
 	"github.com/headwaycd/headway/internal/artifact"
@@ -156,11 +153,7 @@ type builder struct {
 
 // addDependencies adds those that are not in charts/ yet, at the locked versions if there is a lock file.
 func (b *builder) addDependencies(chart files, at string) error {
-	var buffered []*helmarchive.BufferedFile
-	for _, name := range slices.Sorted(maps.Keys(chart)) {
-		buffered = append(buffered, &helmarchive.BufferedFile{Name: name, Data: bytes.TrimPrefix(chart[name], []byte("\ufeff"))})
-	}
-	loaded, err := loader.LoadFiles(buffered)
+	loaded, err := chart.load()
 	if err != nil {
 		return fmt.Errorf("loading the chart at path %q: %w", at, err)
 	}

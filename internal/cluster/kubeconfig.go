@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 const remoteDialTimeout = 10 * time.Second
@@ -23,9 +25,15 @@ type KubeconfigPolicy struct {
 // this process read its own files or run a program is refused before client-go gets to act on it.
 // Errors never quote the kubeconfig, which is a Secret's content.
 func ParseKubeconfig(data []byte, policy KubeconfigPolicy) (*rest.Config, error) {
+	invalid := errors.New("it is not a valid kubeconfig")
+	if err := new(yamllimit.Budget).Check(data); errors.Is(err, yamllimit.ErrExceeded) {
+		return nil, err
+	} else if err != nil {
+		return nil, invalid
+	}
 	file, err := clientcmd.Load(data)
 	if err != nil {
-		return nil, errors.New("it is not a valid kubeconfig")
+		return nil, invalid
 	}
 	if err := clientcmdapi.MinifyConfig(file); err != nil {
 		return nil, errors.New("its current-context does not lead to a cluster and a user")

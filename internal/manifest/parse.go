@@ -14,6 +14,8 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 // SourcePrefix starts the comment by which Helm notes the file that a document came from.
@@ -22,11 +24,27 @@ const SourcePrefix = "# Source: "
 // Parse returns the objects of a stored manifest, a hook or a crds/ file, in order. It reads them as
 // Helm's client does: as YAML 1.1 or a stream of JSON, with lists flattened and empty documents skipped.
 func Parse(text string) ([]Object, error) {
-	return ParseFile("", text)
+	return parse("", text)
 }
 
 // ParseFile is Parse for text that came from the named file.
 func ParseFile(name, text string) ([]Object, error) {
+	if err := CheckLineEnds(name, text); err != nil {
+		return nil, err
+	}
+	return parse(name, text)
+}
+
+// CheckLineEnds refuses a file that YAML takes for several documents and Helm for one. Helm would
+// leave out all but the first, and an upgrade would then delete their objects.
+func CheckLineEnds(name, text string) error {
+	if strings.Contains(text, "\r---") {
+		return fmt.Errorf("%s: the line before a --- ends in a bare carriage return; save the file with LF or CRLF line ends", name)
+	}
+	return nil
+}
+
+func parse(name, text string) ([]Object, error) {
 	next := yamlDocuments(name, text)
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
 		next = jsonDocuments(name, text)
@@ -59,23 +77,35 @@ func yamlDocuments(name, text string) documents {
 		text += "\n" // The reader drops an unterminated last line that exactly fills its buffer.
 	}
 	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
+	var aliases yamllimit.Budget
 	return func() (string, []byte, error) {
 		document, err := reader.Read()
 		if err != nil {
 			return name, nil, err
 		}
 		source, document := cutSource(name, document)
+		if err := aliases.Check(document); err != nil {
+			return source, nil, err
+		}
 		data, err := yaml.YAMLToJSON(document)
 		return source, data, err
 	}
 }
 
+// jsonDocuments reads JSON for as long as the text is that, and the rest as YAML.
 func jsonDocuments(name, text string) documents {
-	decoder := utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(text), len(text))
+	decoder := json.NewDecoder(strings.NewReader(text))
+	var rest documents
 	return func() (string, []byte, error) {
-		var data json.RawMessage
-		err := decoder.Decode(&data)
-		return name, data, err
+		if rest == nil {
+			var data json.RawMessage
+			start := decoder.InputOffset()
+			if decoder.Decode(&data) == nil {
+				return name, data, nil
+			}
+			rest = yamlDocuments(name, text[start:])
+		}
+		return rest()
 	}
 }
 

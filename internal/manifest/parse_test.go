@@ -79,6 +79,7 @@ func TestParseNotesSourceAndResourcePolicy(t *testing.T) {
 }
 
 func TestErrorsNameTheFileAndQuoteNoContent(t *testing.T) {
+	aliasBomb := "a: &a " + strings.Repeat("hunter2", 1<<14) + "\nb: [" + strings.Repeat("*a,", 1000) + "]\n"
 	const heading = "---\n# Source: c/a.yaml\n"
 	for text, want := range map[string]string{
 		heading + "a: 1\n  b: hunter2":                           "c/a.yaml: yaml: line 2",
@@ -89,6 +90,8 @@ func TestErrorsNameTheFileAndQuoteNoContent(t *testing.T) {
 		heading + "kind: List\nitems: [null]":                    "not a Kubernetes object",
 		heading + block + "  labels: {version: 1}":               "metadata.labels",
 		heading + "kind: List\nitems: [{kind: List, items: []}]": "are not a list of objects",
+		heading + aliasBomb:                                      "c/a.yaml: the YAML is too large",
+		object("a") + "\n" + aliasBomb:                           "document 2: the YAML is too large",
 		block + "---\n- hunter2":                                 "document 2",
 	} {
 		if _, err := manifest.Parse(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

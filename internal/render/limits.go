@@ -10,10 +10,9 @@ import (
 const (
 	mib = 1 << 20
 
-	maxValuesBytes   = 8 * mib
-	maxValuesDepth   = 100
-	maxDocumentDepth = 1000
-	maxStackBytes    = 64 * mib
+	maxValuesBytes = 8 * mib
+	maxValuesDepth = 100
+	maxStackBytes  = 64 * mib
 )
 
 // Limits bound the cost of rendering. A zero field takes the default that docs/limits.md states.

@@ -248,6 +248,18 @@ func TestSizesPastTheLimitsAreRefused(t *testing.T) {
 	mustFail(t, pool, request, Limit, "100 levels")
 }
 
+func TestDocumentsBehindABareCarriageReturnAreNotDropped(t *testing.T) {
+	pool := newPool(t, Limits{})
+	const two = "apiVersion: v1\rkind: Secret\rmetadata: {name: a}\r---\rapiVersion: v1\rkind: Secret\rmetadata: {name: b}\r"
+	for _, labels := range []map[string]string{nil, origin} {
+		for name, kind := range map[string]ErrorKind{"templates/a.yaml": Template, "crds/a.yaml": ChartInvalid} {
+			request := install(writeChart(t, files{name: two}))
+			request.OriginLabels = labels
+			mustFail(t, pool, request, kind, name, "LF or CRLF")
+		}
+	}
+}
+
 // aliasBomb is small, has few nodes, and stands for 100 MB.
 func aliasBomb() string {
 	return "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]\n"

@@ -12,6 +12,7 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 
 	"github.com/headwaycd/headway/internal/manifest"
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 // document is a piece of the templates' output.
@@ -55,13 +56,13 @@ func assembleAsFlux(output map[string]string, request *Request, limits Limits, r
 
 func parseOutput(output map[string]string, limits Limits) ([]document, error) {
 	documents := splitOutput(output)
-	reader := yamlReader{budget: limits.RenderedBytes}
+	aliases := yamllimit.Budget{Limit: limits.RenderedBytes}
 	objects := 0
 	for i, d := range documents {
-		value, err := reader.read(d.text)
+		value, err := readYAML(d.text, &aliases)
 		fields, isObject := value.(map[string]any)
 		switch {
-		case errors.Is(err, errExpands), errors.Is(err, errTooDeep):
+		case errors.Is(err, yamllimit.ErrExceeded):
 			return nil, failure(Limit, "%s: %v", d.source, err)
 		case err != nil:
 			return nil, failure(Template, "YAML parse error on %s: %v", d.source, err)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 	"helm.sh/helm/v4/pkg/chart/common"
+
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 // A child is sent a job, asks any number of queries, each of which gets an answer, and ends with an outcome.
@@ -65,7 +67,7 @@ var decoding, _ = cbor.DecOptions{ // The options are constant and valid.
 	DefaultMapType:   reflect.TypeFor[map[string]any](),
 	IntDec:           cbor.IntDecConvertSignedOrBigInt,
 	UTF8:             cbor.UTF8DecodeInvalid,
-	MaxNestedLevels:  2 * maxDocumentDepth,
+	MaxNestedLevels:  2 * yamllimit.MaxDepth,
 	MaxArrayElements: math.MaxInt32,
 	MaxMapPairs:      math.MaxInt32,
 }.DecMode()

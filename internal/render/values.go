@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -15,6 +14,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
 const secretKind = "Secret"
@@ -47,7 +48,7 @@ func DigestValues(values map[string]any) string {
 
 // ComposeValues merges valuesFrom and the inline values as Flux does. An error that is no *ValuesError came from reader.
 func ComposeValues(ctx context.Context, reader client.Reader, hr *helmv2.HelmRelease) (Values, error) {
-	sources := &valuesSources{reader: reader, references: hr.Spec.ValuesFrom, aliases: yamlReader{budget: maxValuesBytes}}
+	sources := &valuesSources{reader: reader, references: hr.Spec.ValuesFrom, aliases: yamllimit.Budget{Limit: maxValuesBytes}}
 	merged, err := chartutil.ChartValuesFromReferences(ctx, logr.Discard(), sources, hr.Namespace, hr.GetValues(), hr.Spec.ValuesFrom...)
 	if faulty, ok := errors.AsType[*chartutil.ErrValuesReference](err); ok {
 		return Values{}, explainReference(faulty)
@@ -83,7 +84,7 @@ type valuesSources struct {
 	client.Client
 	reader     client.Reader
 	references []meta.ValuesReference
-	aliases    yamlReader
+	aliases    yamllimit.Budget
 	secrets    Redactor
 }
 
@@ -118,10 +119,10 @@ func contentOf(object client.Object, reference meta.ValuesReference) string {
 
 // checkAliases keeps a small file from growing into gigabytes: values are merged outside the render processes.
 func (s *valuesSources) checkAliases(reference meta.ValuesReference, content string) error {
-	if reference.TargetPath != "" || !strings.Contains(content, "&") || !strings.Contains(content, "*") {
+	if reference.TargetPath != "" {
 		return nil
 	}
-	if _, err := s.aliases.read(content); errors.Is(err, errExpands) || errors.Is(err, errTooDeep) {
+	if err := s.aliases.Check([]byte(content)); errors.Is(err, yamllimit.ErrExceeded) {
 		return err
 	}
 	return nil // The merge reports any other fault.

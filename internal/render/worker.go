@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -14,6 +15,8 @@ import (
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	chartv2util "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
+
+	"github.com/headwaycd/headway/internal/manifest"
 )
 
 const notesFile = "NOTES.txt"
@@ -144,6 +147,11 @@ func (r *rendering) execute(scope common.Values, result *Result) error {
 	}
 	result.Notes = output[path.Join(r.chart.Name(), "templates", notesFile)]
 	maps.DeleteFunc(output, func(name, _ string) bool { return strings.HasSuffix(name, notesFile) })
+	for _, name := range slices.Sorted(maps.Keys(output)) {
+		if err := manifest.CheckLineEnds(name, output[name]); err != nil {
+			return failure(Template, "%v", err)
+		}
+	}
 	if r.Request.OriginLabels == nil {
 		return assembleAsHelm(output, r.Limits, result)
 	}

@@ -1,63 +1,51 @@
 package render
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	yamlv3 "go.yaml.in/yaml/v3"
+
+	"github.com/headwaycd/headway/internal/yamllimit"
 )
 
-var (
-	errExpands = errors.New("YAML aliases expand past the size limit")
-	errTooDeep = fmt.Errorf("YAML is nested more than %d levels deep", maxDocumentDepth)
-)
-
-// yamlReader reads YAML as kustomize does, and so as Flux reads every template's output: yes and off are
-// strings, and dates become timestamps. Where kustomize gives up and Helm does not, it follows Helm:
-// the last of two equal keys wins, and a number may be a key.
-type yamlReader struct {
-	// budget is how many more bytes aliases may stand for.
-	budget int64
-}
-
-// read returns the first document of text as a tree of JSON's types, in which no map is shared.
-func (r *yamlReader) read(text string) (any, error) {
+// readYAML returns the first document of text as a tree of JSON's types, in which no map is shared.
+//
+// It reads as kustomize does, and so as Flux reads every template's output: yes and off are strings, and
+// dates become timestamps. Where kustomize gives up and Helm does not, it follows Helm: the last of two
+// equal keys wins, and a number may be a key.
+func readYAML(text string, aliases *yamllimit.Budget) (any, error) {
 	var root yamlv3.Node
 	if err := yamlv3.Unmarshal([]byte(text), &root); err != nil || len(root.Content) == 0 {
 		return nil, err
 	}
-	return r.value(root.Content[0], 0, false)
+	if err := aliases.Spend(root.Content[0]); err != nil {
+		return nil, err
+	}
+	return valueOf(root.Content[0])
 }
 
-func (r *yamlReader) value(node *yamlv3.Node, depth int, aliased bool) (any, error) {
-	const nodeCost = 16
-	if aliased {
-		r.budget -= int64(nodeCost + len(node.Value))
-	}
-	switch {
-	case r.budget < 0:
-		return nil, errExpands
-	case depth > maxDocumentDepth:
-		return nil, errTooDeep
-	case node.Kind == yamlv3.AliasNode:
-		return r.value(node.Alias, depth+1, true)
-	case node.Kind == yamlv3.MappingNode:
-		return r.mapping(node, depth+1, aliased)
-	case node.Kind == yamlv3.ScalarNode:
+func valueOf(node *yamlv3.Node) (any, error) {
+	switch node.Kind {
+	case yamlv3.AliasNode:
+		return valueOf(node.Alias)
+	case yamlv3.MappingNode:
+		return mapping(node)
+	case yamlv3.ScalarNode:
 		return scalar(node)
+	default:
 	}
 	list := make([]any, len(node.Content))
 	for i, item := range node.Content {
 		var err error
-		if list[i], err = r.value(item, depth+1, aliased); err != nil {
+		if list[i], err = valueOf(item); err != nil {
 			return nil, err
 		}
 	}
 	return list, nil
 }
 
-func (r *yamlReader) mapping(node *yamlv3.Node, depth int, aliased bool) (map[string]any, error) {
+func mapping(node *yamlv3.Node) (map[string]any, error) {
 	fields := make(map[string]any, len(node.Content)/2)
 	for i := 0; i < len(node.Content); i += 2 {
 		key := node.Content[i]
@@ -67,10 +55,7 @@ func (r *yamlReader) mapping(node *yamlv3.Node, depth int, aliased bool) (map[st
 		if key.Kind != yamlv3.ScalarNode {
 			return nil, fmt.Errorf("line %d: a key is a map or a list", key.Line)
 		}
-		if aliased || key != node.Content[i] {
-			r.budget -= int64(len(key.Value))
-		}
-		value, err := r.value(node.Content[i+1], depth, aliased)
+		value, err := valueOf(node.Content[i+1])
 		switch {
 		case err != nil:
 			return nil, err

@@ -97,6 +97,7 @@ func TestAKubeconfigThatNamesAFileOrAProgramIsRefused(t *testing.T) {
 		{"", "auth-provider: {name: oidc}", "auth-provider"},
 		{"certificate-authority: " + token, tokenOf(remote), "certificate-authority"},
 		{"insecure-skip-tls-verify: true", tokenOf(remote), "insecure-skip-tls-verify"},
+		{"", "token: &a " + strings.Repeat("x", 50_000) + ", as-groups: [" + strings.Repeat("*a,", 1000) + "]", "aliases expand"},
 	}
 	for i, c := range cases {
 		name := fmt.Sprint("case-", i)

@@ -83,7 +83,9 @@ func TestAHookIsClearedUpThoughHooksAreDisabledWhileItRuns(t *testing.T) {
 	s.set(spec{Message: "two", Verify: "hold/" + failing})
 	s.awaitStarts("verify", 1)
 	s.set(base)
-	s.await("the wait for the hook", func() bool { return rig.Condition("Blocked", metav1.ConditionTrue, "may be a migration")(s.now().release()) })
+	s.await("the wait for the hook", func() bool {
+		return rig.Condition("Blocked", metav1.ConditionTrue, "may be a migration")(s.now().release())
+	})
 	local.Kubelet().Release(s.ns, "verify")
 	s.await("the hook's removal", func() bool { return s.settled() && !s.has("Pod/verify") })
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/fluxcd/pkg/chartutil"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	chartvalues "helm.sh/helm/v4/pkg/chart/common/util"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/headwaycd/headway/api/v1alpha1"
+	charts "github.com/headwaycd/headway/internal/chart"
 	"github.com/headwaycd/headway/internal/controller/application/structural"
 	"github.com/headwaycd/headway/internal/controller/source"
 )
@@ -87,7 +87,7 @@ func (s *schemas) of(ctx context.Context, definition *v1alpha1.ApplicationDefini
 }
 
 func chartSchema(path string, release *helmv2.HelmReleaseSpec) (*structural.Schema, error) {
-	chart, err := loader.LoadFile(path)
+	chart, err := charts.Load(path)
 	if err != nil {
 		return nil, refuse(v1alpha1.ReasonInvalidSchema, "the chart cannot be loaded: %v", err)
 	}
