@@ -72,6 +72,12 @@ func pipelineVerbs(t *trial) {
 	headway, helm := t.binaries()
 	namespace := t.newReleases("crowded", fleetChart, 1)[0].Namespace
 	t.crowd(namespace, t.size)
+	// The first objects of each kind cost the control plane more, whichever tool sends them.
+	t.do(func() error {
+		_, err := t.helm("install", "warm", t.fleetChartDir(), "--wait=legacy", "--namespace", namespace, "--kubeconfig", t.cluster.KubeconfigPath())
+		return err
+	})
+	t.pause(quiet)
 
 	for i, tool := range []struct{ path, wait string }{{headway, "--wait"}, {helm, "--wait=watcher"}, {helm, "--wait=legacy"}} {
 		name := fmt.Sprint("job-", i)
