@@ -4,6 +4,9 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 
+# Build as releases are built. With cgo, kustomize's plugin loader makes the linker keep every method, and the binary grows by half.
+export CGO_ENABLED ?= 0
+
 .PHONY: help demo dev test soak bench lint generate dist programs
 
 help: ## List the targets.
@@ -20,13 +23,14 @@ test: programs ## Run the tests. ARGS go to go test.
 	go test -parallel 8 -timeout 15m $(ARGS) ./...
 
 soak: programs ## Try every fault point and long random sequences, on a controller with the race detector.
-	go build -race -o bin/headway-race ./cmd/headway
+	CGO_ENABLED=1 go build -race -o bin/headway-race ./cmd/headway
 	HEADWAY_SOAK=1 HEADWAY_BINARY=$(CURDIR)/bin/headway-race go test -v -count 1 -parallel 8 -timeout 2h $(ARGS) ./test/fault
 
 bench: ## Run benchmarks. ARGS=-help lists the options and the scenarios.
 	@go run ./test/bench $(ARGS)
 
-lint: ## Run the linters.
+lint: ## Run go vet and the linters.
+	go vet ./...
 	$(GOLANGCI_LINT) run ./...
 
 generate: ## Rewrite the generated code, CRDs and docs.
@@ -36,7 +40,7 @@ dist: ## Build an archive in dist/ for each of PLATFORMS, such as "linux/amd64 d
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -buildvcs=true -ldflags '-s -w' -o dist/stage/headway ./cmd/headway; \
+		GOOS=$$os GOARCH=$$arch go build -trimpath -buildvcs=true -ldflags '-s -w' -o dist/stage/headway ./cmd/headway; \
 		cp $(wildcard LICENSE README.md) dist/stage; \
 		(cd dist/stage && tar -czf ../headway_$(VERSION)_$${os}_$$arch.tar.gz *); \
 	done
