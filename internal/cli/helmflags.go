@@ -108,6 +108,10 @@ func (f *helmFlags) open(command *cobra.Command, name string) (*job.Job, error) 
 	if err := chartutil.ValidateReleaseName(name); err != nil {
 		return nil, fmt.Errorf("release name %q: %w", name, err)
 	}
+	// A release that is stored elsewhere would look new, and be installed over its own objects.
+	if driver := os.Getenv("HELM_DRIVER"); !slices.Contains([]string{"", "secret", "secrets"}, driver) {
+		return nil, fmt.Errorf("HELM_DRIVER is %q, and headway keeps releases in Secrets only", driver)
+	}
 	if f.options.Timeout <= 0 {
 		return nil, errors.New("--timeout must be above zero")
 	}

@@ -37,8 +37,9 @@ type JobObservation struct {
 func DecideJob(job Job, seen JobObservation) Decision {
 	latest, patience := seen.Latest, seen.Since.Add(job.Timeout)
 	same := latest.Ours && sameJob(job, latest)
-	// What an uninstall has begun to delete can only be installed afresh.
-	resume := same && !seen.Outdated || latest.Ours && latest.Operation.Uninstalls() && !latest.Harmless
+	// A first install that was being cleared away starts afresh. Any other uninstall is called off, and deletes no more.
+	clearing := latest.Ours && latest.Operation == OpUninstallRemediation && !latest.Harmless && job.Operation.Releases()
+	resume := same && !seen.Outdated || clearing
 	switch expiry := leaseExpiry(seen); {
 	case seen.Changed:
 		return Decision{Action: Refuse}

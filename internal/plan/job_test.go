@@ -22,7 +22,7 @@ func TestAJobGetsHoldOfARelease(t *testing.T) {
 		return revision
 	}
 	running, helms := left(plan.Running, plan.OpInstall, jobInputs), plan.Revision{State: plan.Locked, Operation: plan.OpUpgrade, Modified: jobStart}
-	harmless := left(plan.Failed, plan.OpUninstall, plan.Inputs{})
+	harmless := left(plan.Failed, plan.OpUninstallRemediation, plan.Inputs{})
 	harmless.Harmless = true
 	for name, c := range map[string]struct {
 		latest plan.Revision
@@ -40,8 +40,9 @@ func TestAJobGetsHoldOfARelease(t *testing.T) {
 		"a dead job's rollback":                {left(plan.Running, plan.OpRollback, jobInputs), plan.Lease, plan.Cancel},
 		"failed with the same inputs":          {left(plan.Failed, plan.OpUpgrade, jobInputs), 0, plan.Retry},
 		"failed with other inputs":             {left(plan.Failed, plan.OpUpgrade, jobOther), 0, plan.Release},
-		"an uninstall that has deleted":        {left(plan.Failed, plan.OpUninstall, plan.Inputs{}), 0, plan.Retry},
-		"an uninstall that has not":            {harmless, 0, plan.Cancel},
+		"an uninstall that was broken off":     {left(plan.Failed, plan.OpUninstall, plan.Inputs{}), 0, plan.Cancel},
+		"a clearing up that has deleted":       {left(plan.Failed, plan.OpUninstallRemediation, plan.Inputs{}), 0, plan.Retry},
+		"a clearing up that has not":           {harmless, 0, plan.Cancel},
 		"helm's, within the timeout":           {helms, 59 * time.Second, plan.WaitForLock},
 		"helm's, after the timeout":            {helms, time.Minute, plan.Unlock},
 		"helm's, long abandoned":               {dated(helms, -time.Hour), 0, plan.Unlock},
@@ -69,6 +70,7 @@ func TestAJobNeverActsOverARunningHookOrALiveWriterAndNeverWaitsForEver(t *testi
 		seen := plan.JobObservation{Since: jobStart, Now: jobStart.Add(span()), Latest: latest, Changed: random.IntN(8) == 0}
 		switch got := plan.DecideJob(job, seen); {
 		case seen.Changed && got.Action != plan.Refuse,
+			latest.Operation == plan.OpUninstall && !job.Operation.Uninstalls() && (got.Action == plan.Retry || got.Action == plan.Finish),
 			latest.HookRunning && (got.Action == plan.Release || got.Action == plan.Cancel || got.Action == plan.Unlock),
 			!got.Until.IsZero() && (!got.Until.After(seen.Now) || got.Until.After(jobStart.Add(max(job.Timeout, plan.Lease)))):
 			t.Fatalf("%+v decides %+v on %+v", job, got, seen)

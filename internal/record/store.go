@@ -23,6 +23,9 @@ import (
 // OwnerSelector selects the Secrets that are Helm's records.
 const OwnerSelector = "owner=helm"
 
+// followedAnnotation makes a write of the claim to follow a revision, so that it conflicts with any other. Nothing depends on it later.
+const followedAnnotation = "headwaycd.io/followed-by"
+
 // ErrStale means that a record changed since the history was read. Refresh, then decide again.
 var ErrStale = errors.New("the release's history has changed")
 
@@ -133,6 +136,25 @@ func (s *Store) SaveCheckpoint(ctx context.Context, record *Record) error {
 		return staleOr(err, "checkpointing", record.Version)
 	}
 	return s.written(record, reply)
+}
+
+// MarkFollowed notes on a revision, if that is still as in head, which record comes after it. It may be repeated.
+func (s *Store) MarkFollowed(ctx context.Context, head Head, next types.UID) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}}}`, head.ResourceVersion, followedAnnotation, next)
+	reply, err := s.Client.Patch(ctx, s.Ref(head.Version), types.MergePatchType, patch, cluster.Write{MetadataOnly: true})
+	if apierrors.IsConflict(err) {
+		// The other writer may be an earlier call, whose reply was lost.
+		if live, readErr := s.Client.GetMetadata(ctx, s.Ref(head.Version)); readErr == nil && live.Annotations[followedAnnotation] == string(next) {
+			return s.Refresh(ctx)
+		}
+	}
+	if err != nil {
+		return staleOr(err, "marking", head.Version)
+	}
+	if known := s.inUse[head.UID]; known != nil && known.resourceVersion == head.ResourceVersion {
+		return s.written(known.clone(), reply)
+	}
+	return s.Refresh(ctx)
 }
 
 // Delete removes a revision.

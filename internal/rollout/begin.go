@@ -35,6 +35,12 @@ func (r *Release) Begin(ctx context.Context, draft *Draft, options Options) erro
 	return failureOr(err)
 }
 
+// Check makes the checks that Begin starts with, and writes nothing.
+func (r *Release) Check(ctx context.Context, draft *Draft, options Options) error {
+	x := &run{Release: r, options: options, record: draft.Record, at: draft.Record.Checkpoint}
+	return failureOr(x.preflight(ctx, draft))
+}
+
 func (x *run) prepare(ctx context.Context, draft *Draft) error {
 	if err := x.preflight(ctx, draft); err != nil {
 		return err

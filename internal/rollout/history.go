@@ -121,3 +121,13 @@ func (r *Release) Unlock(ctx context.Context) error {
 	rec.Info.Status, rec.Checkpoint = common.StatusFailed, nil
 	return r.store.Update(ctx, rec)
 }
+
+// MarkFollowed marks a revision as followed by the latest. It returns record.ErrStale if someone has written to it since head was read.
+func (r *Release) MarkFollowed(ctx context.Context, head record.Head) error {
+	return r.store.MarkFollowed(ctx, head, r.History().Latest().UID)
+}
+
+// Withdraw deletes the latest revision, which must not have taken a step.
+func (r *Release) Withdraw(ctx context.Context) error {
+	return r.store.Delete(ctx, *r.History().Latest())
+}

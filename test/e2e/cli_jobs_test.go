@@ -76,6 +76,67 @@ func TestOfTwoJobsAtOnceOnlyOneRollsOut(t *testing.T) {
 	s.wantMessage("app", []string{"a", "b"}[slices.Index(codes, 0)])
 }
 
+// holdingFirstWrite returns a shell whose command stops before its first write of that verb to a record, until proceed is called.
+func (s *stage) holdingFirstWrite(verb string) (sh *shell, reached <-chan struct{}, proceed func()) {
+	gate, arrived := local.Proxy(s.t), make(chan struct{})
+	held, proceed := context.WithCancel(s.t.Context())
+	hold := sync.OnceFunc(func() { close(arrived); <-held.Done() })
+	gate.SetHook(func(_ context.Context, r proxy.Request) proxy.Fault {
+		if r.Verb == verb && r.Resource == "secrets" {
+			hold()
+		}
+		return proxy.Fault{}
+	})
+	return s.shell().through(gate.KubeconfigPath()), arrived, proceed
+}
+
+func TestOfANewRevisionAndARetryOfTheOldOnlyOneRollsOut(t *testing.T) {
+	sh := newStage(t).shell()
+	const old = deployApp + "--wait --set=image=sim.test/hold,message=old "
+	sh.run(old + "--timeout=1s").want(1)
+
+	gated, reached, proceed := sh.holdingFirstWrite("create")
+	late := gated.start(deployApp + "--set=message=new")
+	<-reached
+	retry := sh.start(old + "--timeout=1h").says("wait: under way")
+	proceed()
+	late.want(4, "someone else is at work")
+	sh.wantHistory("app", "1:pending-install")
+	sh.wantMessage("app", "old")
+	retry.signal(os.Interrupt).want(1)
+
+	gated, reached, proceed = sh.holdingFirstWrite("update")
+	late = gated.start(old + "--timeout=1h")
+	<-reached
+	sh.run(deployApp + "--set=message=new").want(0)
+	proceed()
+	late.want(4)
+	sh.wantHistory("app", "1:failed 2:deployed")
+	sh.wantMessage("app", "new")
+}
+
+func TestAnInterruptedUninstallIsNotFinishedByAnotherCommand(t *testing.T) {
+	sh := newStage(t).shell()
+	const deploy = deployApp + "--set=image=,hooks.wipe.events=post-delete"
+	sh.run(deploy).want(0)
+	for _, mend := range []string{"rollback app 1", deploy} {
+		sh.tamper(configMapsResource, "app", `metadata: {finalizers: [example.com/hold]}`)
+		sh.run("uninstall app --wait --timeout=1s").want(1, "timed out")
+		sh.tamper(configMapsResource, "app", `metadata: {finalizers: null}`)
+		sh.run(mend).want(0)
+		sh.wantMessage("app", "hello")
+	}
+	sh.wantStarts("app-wipe", 0)
+	sh.wantHistory("app", "1:failed 2:failed 3:deployed")
+}
+
+func TestAnotherStorageDriverIsRefused(t *testing.T) {
+	sh := newStage(t).shell()
+	sh.env = append(sh.env, "HELM_DRIVER=configmap")
+	sh.run(deployApp).want(2, "HELM_DRIVER")
+	sh.wantHistory("app", "")
+}
+
 func TestAJobThatIsStuckInARequestStillCountsAsAlive(t *testing.T) {
 	sh := newStage(t).shell()
 	slow, reached, proceed := local.Proxy(t), make(chan struct{}, 1), make(chan struct{})
@@ -109,6 +170,9 @@ func TestAJobOutlastsLostRepliesAndErrors(t *testing.T) {
 	sh := s.shell().through(flaky.KubeconfigPath())
 	sh.run(deployApp+"--wait --set=hooks.db.events=pre-install").want(0, "REVISION: 1")
 	sh.wantStarts("app-db", 1)
+	seen.Clear()
+	sh.run(deployApp+"--set=message=next").want(0, "REVISION: 2")
+	sh.wantHistory("app", "1:superseded 2:deployed")
 	sh.run("uninstall app").want(0)
 	sh.wantHistory("app", "")
 }

@@ -108,7 +108,10 @@ func TestADryRunWritesNothing(t *testing.T) {
 	sh.run("rollback app --dry-run").want(0, "to revision 1")
 	sh.run("rollback app 7").want(2, "no revision 7")
 	sh.run("uninstall app --dry-run").want(0, "would be")
-	if writes := meter.Snapshot().Writes(); len(writes) > 0 {
+	s.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: taken}}`)
+	sh.run("upgrade --install taken "+appChart+" --dry-run=server").want(1, "OwnedByAnother")
+	sh.run(deployApp+"--dry-run -f", sh.file("values.yaml", `objects: {w: "{apiVersion: absent.test/v1, kind: Widget, metadata: {name: w}}"}`)).want(1, "KindNotServed")
+	if writes := meter.Snapshot().Writes().Where(func(r proxy.Request) bool { return !r.DryRun }); len(writes) > 0 {
 		t.Errorf("dry runs wrote:\n%s", writes)
 	}
 }

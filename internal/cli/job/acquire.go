@@ -1,10 +1,13 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"k8s.io/client-go/util/retry"
 
 	"github.com/headwaycd/headway/internal/cli/progress"
 	"github.com/headwaycd/headway/internal/cli/screen"
@@ -44,6 +47,9 @@ func (j *Job) run(ctx context.Context, op operation) (*record.Record, error) {
 		held, err := a.step(ctx)
 		switch {
 		case held && (err == nil || j.landed(ctx, err)):
+			if err := a.fence(ctx); err != nil {
+				return nil, err
+			}
 			return j.drive(ctx, op.options)
 		case ctx.Err() != nil:
 			return nil, &record.Failure{Verdict: readiness.Failed, Message: "interrupted before the rollout began"}
@@ -54,6 +60,28 @@ func (j *Job) run(ctx context.Context, op operation) (*record.Record, error) {
 			return nil, err
 		}
 	}
+}
+
+// fence settles the race between a job that has made a new revision and one that takes up or
+// uninstalls the revision before: whichever writes to that first goes on.
+func (a *acquisition) fence(ctx context.Context) error {
+	if a.first.Version == 0 || a.first.Version == a.latest().Version {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), interruptGrace)
+	defer cancel()
+	transient := func(err error) bool { return !errors.Is(err, record.ErrStale) }
+	err := retry.OnError(retry.DefaultBackoff, transient, func() error { return a.release.MarkFollowed(ctx, a.first) })
+	if err == nil {
+		return nil
+	}
+	if err := a.release.Withdraw(ctx); err != nil {
+		return err
+	}
+	if transient(err) {
+		return err
+	}
+	return cmp.Or(a.Read(ctx), a.overtaken())
 }
 
 // landed reports whether the write that begins an operation was made in spite of an error, as when
@@ -126,7 +154,7 @@ func (a *acquisition) resume(ctx context.Context, action plan.Action, left plan.
 	a.view.Say("Resuming the %s of revision %d, which an earlier run left unfinished.", left, a.first.Version)
 	options, inTheWay := a.op.options, left.Uninstalls() && !a.op.Operation.Uninstalls()
 	if inTheWay {
-		options.Wait, options.KeepHistory, options.Description = true, left == plan.OpUninstall, ""
+		options.Wait, options.Description = true, ""
 	}
 	if action == plan.Finish {
 		err = a.release.Finish(ctx, options)

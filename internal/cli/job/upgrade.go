@@ -83,7 +83,11 @@ func (j *Job) Upgrade(ctx context.Context, u Upgrade) (*record.Record, error) {
 
 // Preview returns the revision that Upgrade would store, and writes nothing.
 func (j *Job) Preview(ctx context.Context, u Upgrade) (*record.Record, error) {
-	draft, _, err := j.draft(ctx, u)
+	draft, options, err := j.draft(ctx, u)
+	// As in helm, only an install that is not to ask the server goes unchecked.
+	if err == nil && (!u.NoLookups || draft.Record.Checkpoint.Operation == plan.OpUpgrade) {
+		err = j.release.Check(ctx, draft, options)
+	}
 	if err != nil {
 		return nil, err
 	}
