@@ -80,7 +80,7 @@ func readRevisions(ctx context.Context, records *inquiry.Records, most int) ([]r
 		}
 		revisions[i] = revision{
 			Revision: head.Version, Updated: rec.Info.LastDeployed, Status: head.Status.String(), Chart: metadata.Name + "-" + metadata.Version,
-			AppVersion: metadata.AppVersion, Description: records.Secrets.Redact(rec.Info.Description),
+			AppVersion: metadata.AppVersion, Description: records.Redact(rec.Info.Description),
 		}
 		if head.Status != common.StatusSuperseded {
 			_, revisions[i].style = progress.Mark(inquiry.SummarizeRecord(head).Verdict.OfObject())

@@ -285,7 +285,7 @@ func TestAPreviewShowsEveryChangeAndMasksSecrets(t *testing.T) {
 		changed("Deployment/web", 0, 1, 0), "Secret/new removed", "Service/web no longer in the manifest")
 	var diff strings.Builder
 	for _, change := range changes {
-		diff.WriteString(must(change.Diff()))
+		diff.WriteString(must(change.Diff(func(text string) string { return text })))
 	}
 	contains(t, diff.String(), true, "--- live/Secret/"+r.Namespace+"/login\n", "-  password: '*** (before)'\n+  password: '*** (after)'\n   user: '***'\n",
 		"-    tier: web\n", "+kind: Unknown\n", "+        image: web:2\n", "+  a: '***'\n", "-kind: Service\n")

@@ -53,24 +53,54 @@ func (c Change) String() string {
 	}
 }
 
-// Diff returns a unified diff of the object's YAML, from the cluster to the manifest. A Secret's data is masked.
-// A secret value that a chart puts in any other kind of object is for the caller to redact.
-func (c Change) Diff() (string, error) {
+// Diff returns a unified diff of the object's YAML, from the cluster to the manifest. A Secret's data is masked,
+// and hide removes the secret values that a chart has put anywhere else.
+func (c Change) Diff(hide func(string) string) (string, error) {
 	before, after := c.before, c.after
 	if isSecret(c.Ref) {
 		before, after = masked(c.before, c.after, "before"), masked(c.after, c.before, "after")
 	}
-	from, fromErr := asYAML(before)
-	to, toErr := asYAML(after)
-	return udiff.Unified("live/"+name(c.Ref), "wanted/"+name(c.Ref), from, to), errors.Join(fromErr, toErr)
+	from, fromErr := asYAML(before, after, "before", hide)
+	to, toErr := asYAML(after, before, "after", hide)
+	// Keys and numbers are left for this last pass.
+	return hide(udiff.Unified("live/"+name(c.Ref), "wanted/"+name(c.Ref), from, to)), errors.Join(fromErr, toErr)
 }
 
-func asYAML(fields map[string]any) (string, error) {
+func asYAML(fields, other map[string]any, side string, hide func(string) string) (string, error) {
 	if fields == nil {
 		return "", nil
 	}
-	text, err := yaml.Marshal(fields)
+	text, err := yaml.Marshal(withHidden(fields, other, side, hide))
 	return string(text), err
+}
+
+// withHidden applies hide to each string before YAML folds it and the diff marks its lines. Where
+// that would make it equal a different string on the other side, it names the side.
+func withHidden(value, other any, side string, hide func(string) string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		others, _ := other.(map[string]any)
+		fields := make(map[string]any, len(value))
+		for key, field := range value {
+			fields[key] = withHidden(field, others[key], side, hide)
+		}
+		return fields
+	case []any:
+		others, _ := other.([]any)
+		items := make([]any, len(value))
+		copy(items, others)
+		for i, item := range value {
+			items[i] = withHidden(item, items[i], side, hide)
+		}
+		return items
+	case string:
+		text := hide(value)
+		if opposite, ok := other.(string); ok && opposite != value && hide(opposite) == text {
+			text += " (" + side + ")"
+		}
+		return text
+	}
+	return value
 }
 
 // masked returns a Secret without its values, marking those that differ on the other side.

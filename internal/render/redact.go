@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -47,24 +48,66 @@ func (r *Redactor) add(value any) {
 	}
 }
 
-// Redact replaces each value in text, also where it is quoted, escaped or in base64, or only one line of it appears.
+// addUnlike learns the parts of a tree that none of the others has in the same place.
+func (r *Redactor) addUnlike(value any, others ...any) {
+	fields, isMap := value.(map[string]any)
+	if !isMap && !slices.ContainsFunc(others, func(other any) bool { return sameJSON(value, other) }) {
+		r.add(value)
+	}
+	for key, field := range fields {
+		below := make([]any, len(others))
+		for i, other := range others {
+			otherFields, _ := other.(map[string]any)
+			below[i] = otherFields[key]
+		}
+		r.addUnlike(field, below...)
+	}
+}
+
+func sameJSON(a, b any) bool {
+	first, _ := json.Marshal(a) // Values are made of JSON's types.
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}
+
+// Redact replaces each value in text, also where it is quoted, escaped, folded or in base64, or only one line of it appears.
 func (r Redactor) Redact(text string) string {
-	hidden := make([]bool, len(text))
+	if len(r.values) == 0 {
+		return text
+	}
+	flat, starts := unfold(text)
+	hidden := make([]bool, len(flat))
 	for _, value := range r.values {
 		for _, form := range forms(value) {
-			mark(hidden, text, form)
+			form, _ = unfold(strings.TrimSpace(form))
+			mark(hidden, flat, form)
 		}
 	}
 	var out strings.Builder
-	for i := range len(text) {
+	for i := range len(flat) {
 		switch {
 		case !hidden[i]:
-			out.WriteByte(text[i])
+			out.WriteString(text[starts[i]:starts[i+1]])
 		case i == 0 || !hidden[i-1]:
 			out.WriteString(redacted)
 		}
 	}
 	return out.String()
+}
+
+// unfold makes one space of each run of white space, since YAML writers break long lines there.
+// starts has the place in text of each byte of the result, and then that of the end.
+func unfold(text string) (flat string, starts []int) {
+	var out []byte
+	for i, b := range []byte(text) {
+		if strings.IndexByte("\t\r\n", b) >= 0 {
+			b = ' '
+		}
+		if b != ' ' || len(out) == 0 || out[len(out)-1] != ' ' {
+			out, starts = append(out, b), append(starts, i)
+		}
+	}
+	return string(out), append(starts, len(text))
 }
 
 func trivial(value string) bool {
@@ -98,7 +141,7 @@ func forms(value string) []string {
 		all = append(all, strings.TrimSpace(line), strings.TrimSpace(printable(line)))
 	}
 	slices.Sort(all)
-	return slices.DeleteFunc(slices.Compact(all), trivial)
+	return slices.DeleteFunc(slices.Compact(all), func(form string) bool { return trivial(strings.TrimSpace(form)) })
 }
 
 func mark(hidden []bool, text, form string) {

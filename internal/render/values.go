@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -27,6 +28,19 @@ type Values struct {
 	Digest string
 	// Secrets knows every value that came from a Secret.
 	Secrets Redactor
+}
+
+// UsesSecrets reports whether a HelmRelease takes any values from a Secret.
+func UsesSecrets(hr *helmv2.HelmRelease) bool {
+	return slices.ContainsFunc(hr.Spec.ValuesFrom, func(reference meta.ValuesReference) bool { return reference.Kind == secretKind })
+}
+
+// HideStored has Secrets hide those of a stored revision's values that may have come from a Secret
+// which has changed or gone since: all that v does not hold, and the HelmRelease does not show.
+func (v *Values) HideStored(hr *helmv2.HelmRelease, stored map[string]any) {
+	if UsesSecrets(hr) {
+		v.Secrets.addUnlike(stored, v.Map, hr.GetValues())
+	}
 }
 
 // ValuesError is a fault in a HelmRelease's values. Its text never quotes a Secret's content.

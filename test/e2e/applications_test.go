@@ -77,20 +77,6 @@ func TestATenantSeesWhyAnApplicationIsBlockedAndFixesIt(t *testing.T) {
 	}
 }
 
-func TestATenantAsksForAnotherAttemptOfAStalledApplication(t *testing.T) {
-	u := newStage(t).offerFromCatalogue("web", "timeout: 2s")
-	u.order("shop", `{existingSecret: absent}`)
-	u.annotate("shop", `{headwaycd.io/retry: never}`)
-	before := u.see("shop", says("Stalled", "RetriesExceeded")).Status
-	if before.NextRetryTime != nil {
-		t.Errorf("got %+v", before)
-	}
-	u.annotate("shop", `{reconcile.fluxcd.io/requestedAt: again}`)
-	u.see("shop", says("Stalled", "RetriesExceeded"), func(app *v1alpha1.Application) bool {
-		return app.Status.LastHandledReconcileAt == "again" && app.Status.Failures == before.Failures+1
-	})
-}
-
 func TestAnOldVerdictNeverShowsUnderANewGenerationWhileCachesLag(t *testing.T) {
 	u := newOwnStage(t).offerFromCatalogue("anything", "")
 	watch, err := u.apps.Watch(t.Context(), metav1.ListOptions{})
@@ -139,7 +125,7 @@ func TestNoFixedValueAndNoSecretValueReachesATenant(t *testing.T) {
 	u.order("a", `{licence: own-value, db: {password: own-value}, fail: "leak {{ .Values.licence }} {{ b64enc .Values.licence }} {{ .Values.db.password }}"}`)
 
 	status := fmt.Sprint(u.see("a", says("Stalled", "leak [fixed] [fixed]")).Status)
-	status += (&stage{t: t, ns: u.home}).awaitEvent("InstallFailed")
+	status += u.atHome().awaitEvent("InstallFailed")
 	for _, value := range []string{licence, base64.StdEncoding.EncodeToString([]byte(licence)), password, "own-value"} {
 		if strings.Contains(status, value) {
 			t.Errorf("%s is in %s", value, status)

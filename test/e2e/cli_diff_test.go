@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/opencontainers/go-digest"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/headwaycd/headway/test/cluster/proxy"
 	"github.com/headwaycd/headway/test/rig"
@@ -51,6 +52,27 @@ func TestDiffShowsWhatTheControllerWouldDoAndWritesNothing(t *testing.T) {
 	if writes := meter.Snapshot().Writes().Where(func(r proxy.Request) bool { return !r.DryRun }); len(writes) > 0 {
 		t.Errorf("diff wrote:\n%s", writes)
 	}
+}
+
+func TestDiffAndWhyHideFoldedRotatedAndDeletedSecrets(t *testing.T) {
+	s := newStage(t)
+	rotate := func(password string) {
+		s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: database}, stringData: {values.yaml: "message: host=database.production.svc.cluster.local port=5432 user=application sslmode=require password=` + password + ` timeout=5"}}`)
+	}
+	const spec = `valuesFrom: [{kind: Secret, name: database}], values: {image: sim.test/crash,
+  objects: {c: "# Folded by toYaml\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: nested}\ndata: {file: {{ pick .Values \"message\" | toYaml | quote }} }"}}`
+	rotate("first-secret")
+	s.release("app", "{timeout: 1h, "+spec+"}")
+	s.await("app", blocked("CrashLoop"))
+	s.patch("app", `spec: {suspend: true}`)
+	rotate("second-secret")
+	sh := s.shell().through(s.answering("/log", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "cannot reach "+s.message("app"))
+	}))
+	sh.run("diff -f", s.releaseFile("app", "*", spec)).want(1, "[redacted] (before)", "[redacted] (after)", "nested").without("-secret", "5432")
+	s.must(local.Clientset().CoreV1().Secrets(s.ns).Delete(t.Context(), "database", metav1.DeleteOptions{}))
+	sh.run("diff -f", s.releaseFile("app", "*", "")).want(1, "+  message: hello").without("-secret", "5432")
+	sh.run("why hr/app").want(1, "cannot reach [redacted]").without("-secret")
 }
 
 func TestDiffFetchesAChartThatTheClusterDoesNotHaveYet(t *testing.T) {

@@ -37,6 +37,9 @@ type Log struct {
 // revision returns the node of a subject's latest Helm revision, or nil if it has none that can be read.
 func (e *explainer) revision(ctx context.Context, subject *inquiry.Subject, parent *Node) *Node {
 	records, err := e.Records(ctx, subject)
+	if records != nil {
+		defer func() { parent.Message = records.Redact(parent.Message) }() // Flux hides nothing in a status.
+	}
 	if err == nil && records.History().Latest() == nil {
 		return nil
 	}
@@ -61,7 +64,7 @@ func (e *explainer) revision(ctx context.Context, subject *inquiry.Subject, pare
 	if report.Cause != nil && (node.Verdict == inquiry.Ready || node.Verdict == inquiry.Progressing) {
 		node.Verdict = inquiry.VerdictOf(report.Verdict)
 	}
-	redact(node, records.Secrets.Redact)
+	redact(node, records.Redact)
 	return node
 }
 

@@ -164,7 +164,7 @@ func (f *follower) show() {
 	rows = append(rows, progress.Row("subject", 0, summary.Verdict.OfObject(), text))
 	for i := range rows {
 		if f.records != nil {
-			rows[i].Text, rows[i].News = f.records.Secrets.Redact(rows[i].Text), f.records.Secrets.Redact(rows[i].News)
+			rows[i].Text, rows[i].News = f.records.Redact(rows[i].Text), f.records.Redact(rows[i].News)
 		}
 	}
 	f.view.Show(rows)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/headwaycd/headway/internal/controller/release"
 	"github.com/headwaycd/headway/internal/plan"
@@ -20,15 +21,30 @@ const recordCacheBytes = 32 << 20
 // Records is the Helm release behind a subject, for someone who only looks on.
 type Records struct {
 	*rollout.Release
-	// Secrets knows the values that a HelmRelease takes from Secrets, if the user may read them.
-	Secrets render.Redactor
 
-	hr *helmv2.HelmRelease
+	hr     *helmv2.HelmRelease
+	values render.Values
+	learnt map[types.UID]bool
+}
+
+// Redact hides the values that the HelmRelease takes from Secrets, and that the loaded revisions may have taken.
+func (r *Records) Redact(text string) string { return r.values.Secrets.Redact(text) }
+
+// Load returns a revision's record, and learns what to hide of its values.
+func (r *Records) Load(ctx context.Context, head record.Head) (*record.Record, error) {
+	rec, err := r.Release.Load(ctx, head)
+	if err != nil || r.hr == nil || r.learnt[head.UID] {
+		return rec, err
+	}
+	stored, err := rec.Values()
+	r.values.HideStored(r.hr, stored)
+	r.learnt[head.UID] = err == nil
+	return rec, err
 }
 
 // Records reads the history of the Helm release behind a subject, in whichever cluster that is.
 func (c Cluster) Records(ctx context.Context, subject *Subject) (*Records, error) {
-	records := &Records{hr: subject.HR}
+	records := &Records{hr: subject.HR, learnt: map[types.UID]bool{}}
 	target := rollout.Target{Client: c.Client, Name: subject.Ref.Name, Namespace: subject.Ref.Namespace, StorageNamespace: subject.Ref.Namespace}
 	switch {
 	case subject.HR != nil:
@@ -40,9 +56,7 @@ func (c Cluster) Records(ctx context.Context, subject *Subject) (*Records, error
 		}
 		target = release.TargetOf(subject.HR)
 		target.Client = client
-		if values, err := render.ComposeValues(ctx, c.Typed, subject.HR); err == nil {
-			records.Secrets = values.Secrets
-		}
+		records.values, _ = render.ComposeValues(ctx, c.Typed, subject.HR) // Without them, more of each revision is hidden.
 	case subject.App != nil:
 		return nil, fmt.Errorf("the HelmRelease behind %s does not exist, or you may not read it", subject.Ref)
 	}

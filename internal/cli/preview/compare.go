@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/headwaycd/headway/internal/controller/release"
@@ -24,9 +26,13 @@ type comparison struct {
 	*Previewer
 	// hr is the spec to preview, with the status that the cluster has. live is empty if it has none.
 	hr, live *helmv2.HelmRelease
-	values   render.Values
-	redact   func(string) string
-	result   *Result
+	// values are those of hr, and before those of live, whose Secrets must stay hidden too.
+	values, before render.Values
+	result         *Result
+}
+
+func (c *comparison) redact(text string) string {
+	return c.before.Secrets.Redact(c.values.Secrets.Redact(text))
 }
 
 func (c *comparison) note(format string, args ...any) {
@@ -77,7 +83,25 @@ func (c *comparison) open(ctx context.Context, hr *helmv2.HelmRelease) (*rollout
 	if apierrors.IsForbidden(err) && target.Client.Config.Impersonate.UserName != c.Cluster.Client.Config.Impersonate.UserName {
 		err = fmt.Errorf("%w; --own-identity compares with your rights in place of the release's", err)
 	}
+	if err == nil && render.UsesSecrets(c.live) {
+		err = c.hideStored(ctx, opened)
+	}
 	return opened, err
+}
+
+// hideStored learns the values of each revision whose objects may be in the cluster.
+func (c *comparison) hideStored(ctx context.Context, target *rollout.Release) error {
+	for _, head := range slices.Backward(target.History()) {
+		rec, err := target.Load(ctx, head)
+		if err != nil {
+			return err
+		}
+		stored, err := rec.Values()
+		if c.before.HideStored(c.live, stored); err != nil || head.Status == common.StatusDeployed {
+			return err
+		}
+	}
+	return nil
 }
 
 // deployedAsAsked returns the latest revision if the controller would make no new one.
@@ -179,8 +203,8 @@ func (c *comparison) detect(ctx context.Context, target *rollout.Release, input 
 	input.Release, input.Namespace = target.Name, target.Namespace
 	changes, err := drift.Detect(ctx, target.Client, input)
 	for _, change := range changes {
-		text, diffErr := change.Diff()
-		c.result.Changes = append(c.result.Changes, Change{Object: change.Ref, Action: change.Action, Diff: c.redact(text)})
+		text, diffErr := change.Diff(c.redact)
+		c.result.Changes = append(c.result.Changes, Change{Object: change.Ref, Action: change.Action, Diff: text})
 		err = errors.Join(err, diffErr)
 	}
 	return err

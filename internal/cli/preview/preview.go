@@ -73,7 +73,9 @@ func (p *Previewer) Preview(ctx context.Context, object manifest.Object) (*Resul
 	if err != nil {
 		return nil, err
 	}
-	if err := p.Policy.Refusal(hr); err != nil {
+	policy := p.Policy
+	policy.Offered = func(hr *helmv2.HelmRelease) bool { return application.Offered(ctx, p.Cluster.Typed, hr) }
+	if err := policy.Refusal(hr); err != nil {
 		return nil, err
 	}
 	c := &comparison{Previewer: p, hr: hr, live: &helmv2.HelmRelease{}}
@@ -85,12 +87,10 @@ func (p *Previewer) Preview(ctx context.Context, object manifest.Object) (*Resul
 	if c.values, err = render.ComposeValues(ctx, p.reader(), hr); err != nil {
 		return nil, err
 	}
-	// What is in the cluster was rendered from the values before, whose Secrets must stay hidden too.
-	before, err := render.ComposeValues(ctx, p.Cluster.Typed, c.live)
+	c.before, err = render.ComposeValues(ctx, p.Cluster.Typed, c.live)
 	if _, faulty := errors.AsType[*render.ValuesError](err); err != nil && !faulty {
 		return nil, err
 	}
-	c.redact = func(text string) string { return before.Secrets.Redact(c.values.Secrets.Redact(text)) }
 	if err := c.compare(ctx); err != nil && len(c.result.Changes) == 0 {
 		return nil, redacted{err, c.redact(err.Error())}
 	} else if err != nil {

@@ -74,7 +74,7 @@ func TestRetryPolicyAndRequestsReachTheRelease(t *testing.T) {
 
 	patch(t, o.Unstructured, `metadata: {annotations: null}`)
 	patch(t, app, `metadata: {annotations: {reconcile.fluxcd.io/requestedAt: again}}`)
-	o.release(t, "a", `"headwaycd.io/request":"again","reconcile.fluxcd.io/forceAt":"again","reconcile.fluxcd.io/requestedAt":"again"`)
+	o.release(t, "a", `"headwaycd.io/request":"again","reconcile.fluxcd.io/requestedAt":"again","reconcile.fluxcd.io/resetAt":"again"`)
 }
 
 func TestNothingThatExistsIsTakenOver(t *testing.T) {

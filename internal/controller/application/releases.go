@@ -16,6 +16,7 @@ import (
 
 	"github.com/headwaycd/headway/api/v1alpha1"
 	"github.com/headwaycd/headway/internal/controller/release"
+	"github.com/headwaycd/headway/internal/plan"
 )
 
 const (
@@ -140,9 +141,13 @@ func (r *releases) checkUnrecorded(ctx context.Context, want *helmv2.HelmRelease
 // uninstall deletes a HelmRelease, unless it is suspended: that would leave its objects behind.
 func (r *releases) uninstall(ctx context.Context, hr *helmv2.HelmRelease) error {
 	if hr.Spec.Suspend && hr.DeletionTimestamp == nil {
-		return refuse(v1alpha1.ReasonSuspended, "HelmRelease %s is suspended, and is uninstalled once it is resumed", hr.Name)
+		return awaitsResuming(hr)
 	}
 	return r.remove(ctx, hr)
+}
+
+func awaitsResuming(hr *helmv2.HelmRelease) *refusal {
+	return refuse(v1alpha1.ReasonSuspended, "HelmRelease %s is suspended, and is uninstalled once it is resumed", hr.Name)
 }
 
 // revise returns the live HelmRelease changed to what is wanted, or nil if it needs no change.
@@ -186,8 +191,8 @@ func inherit(hr, want *helmv2.HelmRelease) {
 	}
 }
 
-// passRequest hands a new requestedAt from the owner to its HelmRelease. If the release has failed, a plain request
-// means one more attempt.
+// passRequest hands a new requestedAt from the owner to its HelmRelease. If the release has stalled, a plain request
+// resets it: that takes the failed revision up again, where a force would rerun its hooks.
 func passRequest(hr *helmv2.HelmRelease, owner metav1.Object) {
 	asked := owner.GetAnnotations()
 	token := asked[meta.ReconcileRequestAnnotation]
@@ -196,11 +201,11 @@ func passRequest(hr *helmv2.HelmRelease, owner metav1.Object) {
 	}
 	hr.Annotations = withEntry(hr.Annotations, requestAnnotation, token)
 	hr.Annotations[meta.ReconcileRequestAnnotation] = token
-	reset := asked[helmv2.ResetRequestAnnotation] == token
-	if reset {
-		hr.Annotations[helmv2.ResetRequestAnnotation] = token
-	}
-	if asked[helmv2.ForceRequestAnnotation] == token || !reset && hasFailed(hr) {
+	force := asked[helmv2.ForceRequestAnnotation] == token
+	if force {
 		hr.Annotations[helmv2.ForceRequestAnnotation] = token
+	}
+	if asked[helmv2.ResetRequestAnnotation] == token || !force && plan.Stalled(hr) {
+		hr.Annotations[helmv2.ResetRequestAnnotation] = token
 	}
 }

@@ -45,17 +45,14 @@ func observed(conditions []metav1.Condition, generation int64) []metav1.Conditio
 	return slices.DeleteFunc(slices.Clone(conditions), func(c metav1.Condition) bool { return c.ObservedGeneration != generation })
 }
 
-func hasFailed(hr *helmv2.HelmRelease) bool {
-	return apimeta.IsStatusConditionTrue(hr.Status.Conditions, meta.StalledCondition) ||
-		hr.Status.Failures > 0 && !apimeta.IsStatusConditionTrue(hr.Status.Conditions, meta.ReadyCondition)
-}
-
 // releaseConditions returns what a HelmRelease says of its current spec, Ready first. Mere progress always reads the
 // same, so that an untroubled install costs its owner two status writes.
 func releaseConditions(hr *helmv2.HelmRelease) []metav1.Condition {
 	current := observed(hr.Status.Conditions, hr.Generation)
 	ready := apimeta.FindStatusCondition(current, meta.ReadyCondition)
 	switch {
+	case hr.DeletionTimestamp != nil && hr.Spec.Suspend:
+		return awaitsResuming(hr).conditions()
 	case hr.DeletionTimestamp != nil:
 		return uninstallConditions(current)
 	case hr.Spec.Suspend && (ready == nil || ready.Status != metav1.ConditionTrue):

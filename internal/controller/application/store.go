@@ -117,13 +117,13 @@ func (s *store[T, P]) update(ctx context.Context, obj P) error {
 	return nil
 }
 
-// remove deletes this very object, and no other of its name.
+// remove deletes the object only if it is still as it was read: it may have been orphaned or suspended since.
 func (s *store[T, P]) remove(ctx context.Context, obj P) error {
 	s.written.forget(obj)
 	if obj.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	return client.IgnoreNotFound(s.writer.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}))
+	return client.IgnoreNotFound(s.writer.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())}))
 }
 
 func (s *store[T, P]) removeIf(ctx context.Context, key client.ObjectKey, ours func(metav1.Object) bool) error {

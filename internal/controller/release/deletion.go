@@ -14,19 +14,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/headwaycd/headway/api/v1alpha1"
 	"github.com/headwaycd/headway/internal/cluster"
 	"github.com/headwaycd/headway/internal/plan"
+	"github.com/headwaycd/headway/internal/render"
 	"github.com/headwaycd/headway/readiness"
 )
 
-// together is how long after a release its dependants may be deleted and still go first.
-const together = 2 * time.Second
+const (
+	// together is how long after a release its dependants may be deleted and still go first.
+	together = 2 * time.Second
+	// namespaceRecheck is how often a deletion that waits to be resumed looks whether its namespace is going.
+	namespaceRecheck = time.Minute
+)
 
 // finalize uninstalls the release of a HelmRelease that is being deleted.
 func (p *pass) finalize(ctx context.Context) error {
 	switch {
 	case !controllerutil.ContainsFinalizer(p.hr, helmv2.HelmReleaseFinalizer):
 		p.m.rest()
+		return nil
+	case p.hr.Spec.Suspend && generated(p.hr) && !p.namespaceLeaving(ctx):
+		// The garbage collector has deleted it with its owner, which must not vanish while its objects stay.
+		p.m.rest()
+		p.dueAt(time.Now().Add(namespaceRecheck))
 		return nil
 	case p.hr.Spec.Suspend:
 		return p.letGo(ctx)
@@ -44,7 +55,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	if p.waitsForDependants() {
 		return nil
 	}
-	if usesSecretValues(p.hr) && !p.m.values.secretsKnown {
+	if render.UsesSecrets(p.hr) && !p.m.values.secretsKnown {
 		_, _ = p.readValues(ctx, false) // They are read only to be kept out of messages.
 	}
 	missing, err := p.missingIdentity(ctx)
@@ -128,14 +139,21 @@ func (p *pass) missingIdentity(ctx context.Context) (string, error) {
 func (p *pass) lostRights(ctx context.Context, err error) string {
 	blocked := p.condition(BlockedCondition)
 	refused := blocked != nil && (blocked.Reason == string(readiness.CodeForbidden) || blocked.Reason == string(readiness.CodeNamespaceTerminating))
-	if p.gone || errors.Is(err, errConflict) || !refused && !apierrors.IsForbidden(err) {
-		return ""
-	}
-	namespace, err := p.local.GetMetadata(ctx, cluster.Ref{Version: "v1", Kind: "Namespace", Name: p.hr.Namespace})
-	if err != nil || namespace.DeletionTimestamp == nil {
+	if p.gone || errors.Is(err, errConflict) || !refused && !apierrors.IsForbidden(err) || !p.namespaceLeaving(ctx) {
 		return ""
 	}
 	return "its namespace is being deleted, and no longer permits that"
+}
+
+func (p *pass) namespaceLeaving(ctx context.Context) bool {
+	namespace, err := p.local.GetMetadata(ctx, cluster.Ref{Version: "v1", Kind: "Namespace", Name: p.hr.Namespace})
+	return err == nil && namespace.DeletionTimestamp != nil
+}
+
+// generated reports whether an Application or a Package controls a HelmRelease.
+func generated(hr *helmv2.HelmRelease) bool {
+	owner := metav1.GetControllerOf(hr)
+	return owner != nil && (owner.APIVersion == v1alpha1.GroupVersion.String() || owner.APIVersion == v1alpha1.ApplicationGroupVersion.String())
 }
 
 // forgetRelease closes the books on a release that has been uninstalled, and reports whether the pass is done.

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/opencontainers/go-digest"
@@ -152,8 +151,4 @@ func defaultStrategies(hr *helmv2.HelmRelease) {
 	install.Strategy = cmp.Or(install.Strategy, &helmv2.InstallStrategy{Name: name})
 	upgrade.Strategy = cmp.Or(upgrade.Strategy, &helmv2.UpgradeStrategy{Name: name})
 	hr.Spec.Install, hr.Spec.Upgrade = &install, &upgrade
-}
-
-func usesSecretValues(hr *helmv2.HelmRelease) bool {
-	return slices.ContainsFunc(hr.Spec.ValuesFrom, func(ref helmv2.ValuesReference) bool { return ref.Kind == secretKind.Kind })
 }

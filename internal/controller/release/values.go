@@ -136,7 +136,7 @@ func (p *pass) redact(text string) string {
 // describe returns the text of a cause as it may be shown. If the release's Secrets cannot be
 // read, their values cannot be told from other text, and the cause is given in general terms.
 func (p *pass) describe(code readiness.Code, text string) string {
-	if p.m.values.secretsKnown || !usesSecretValues(p.hr) {
+	if p.m.values.secretsKnown || !render.UsesSecrets(p.hr) {
 		return p.redact(text)
 	}
 	entry, _ := readiness.Lookup(code)

@@ -194,3 +194,14 @@ func FuzzFromChart(f *testing.F) {
 		}
 	})
 }
+
+func TestAdditionalPropertiesWithoutASchemaKeepAllButNestedFields(t *testing.T) {
+	schema := &Schema{Type: "object", AdditionalProperties: &extv1.JSONSchemaPropsOrBool{Allows: true}}
+	for want, value := range map[string]any{"": []any{"kept"}, ".x.y": map[string]any{"y": "dropped"}} {
+		values := map[string]any{"scalar": "kept", "x": value}
+		dropped := pruning.PruneWithOptions(runtime.DeepCopyJSON(values), asServed(t, schema), false, apiserver.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+		if got := Pruned(schema, values); got != want || (got != "") != (len(dropped) > 0) {
+			t.Errorf("predicted %q, and the API server drops %v", got, dropped)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package structural
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -113,7 +114,8 @@ func partsOf(schema *Schema, value any) (parts []part) {
 			if property, ok := schema.Properties[name]; ok {
 				p.schema = &property
 			} else if schema.AdditionalProperties != nil {
-				p.schema = schema.AdditionalProperties.Schema
+				// Without a schema the field stays, but not the fields within it.
+				p.schema = cmp.Or(schema.AdditionalProperties.Schema, &Schema{Nullable: true})
 			}
 			parts = append(parts, p)
 		}

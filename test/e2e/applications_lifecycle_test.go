@@ -1,0 +1,78 @@
+package e2e
+
+import (
+	"context"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/headwaycd/headway/api/v1alpha1"
+	"github.com/headwaycd/headway/test/cluster/proxy"
+	"github.com/headwaycd/headway/test/rig"
+)
+
+// atHome returns a stage for the tenant's namespace.
+func (u *tenant) atHome() *stage { return &stage{t: u.t, ns: u.home} }
+
+func TestATenantAsksForAnotherAttemptAndNoHookRunsAgain(t *testing.T) {
+	u := newStage(t).offer("app", "timeout: 1h, "+slowRetries)
+	home, name := u.atHome(), u.releaseName("shop")
+	u.order("shop", `{image: "", hooks: {migrate: {events: pre-install}}, objects: {check: `+failingPod+`}}`)
+	again := func(token string, attempts int, check appCheck) *v1alpha1.Application {
+		u.annotate("shop", `{reconcile.fluxcd.io/requestedAt: `+token+`}`)
+		home.awaitStarts("check", attempts)
+		return u.see("shop", check, func(app *v1alpha1.Application) bool { return app.Status.LastHandledReconcileAt == token })
+	}
+	u.see("shop", func(app *v1alpha1.Application) bool { return app.Status.NextRetryTime != nil })
+	again("in-a-pause", 2, func(app *v1alpha1.Application) bool { return app.Status.Failures == 2 })
+
+	u.annotate("shop", `{headwaycd.io/retry: never}`)
+	u.see("shop", says("Stalled", "RetriesExceeded"))
+	if status := again("in-a-stall", 3, says("Stalled", "RetriesExceeded")).Status; status.NextRetryTime != nil {
+		t.Errorf("got %+v", status)
+	}
+	home.wantStarts("check", 3)
+	home.wantStarts(name+"-migrate", 1)
+	home.wantHistory(name, "1:failed")
+}
+
+func TestASuspendedApplicationWaitsEvenWhenItIsDeletedInTheForeground(t *testing.T) {
+	u := newStage(t).offerFromCatalogue("anything", "")
+	home, name := u.atHome(), u.releaseName("a")
+	u.order("a", `{}`)
+	u.see("a", says("Ready", ""))
+	home.patch(name, `spec: {suspend: true}`)
+	// The garbage collector does this, but learns of a new kind only after half a minute.
+	home.delete(name)
+	u.must(u.apps.Delete(t.Context(), "a", metav1.DeleteOptions{}))
+	u.see("a", says("Blocked", "uninstalled once it is resumed"))
+	home.patch(name, `spec: {suspend: false}`)
+	u.awaitNotFound(func() (any, error) { return u.apps.Get(t.Context(), "a", metav1.GetOptions{}) })
+	home.wantHistory(name, "")
+}
+
+func TestAnOrphanedReleaseIsNotDeletedFromAStaleCache(t *testing.T) {
+	u := newOwnStage(t).offerFromCatalogue("anything", "")
+	home, name := u.atHome(), u.releaseName("a")
+	u.order("a", `{}`)
+	u.see("a", says("Ready", ""))
+	// The release is orphaned, as the garbage collector would, after the controller has decided to delete it.
+	u.proxy.SetHook(func(_ context.Context, r proxy.Request) proxy.Fault {
+		if r.Verb == "delete" && r.Resource == "helmreleases" {
+			_, _ = local.Dynamic().Resource(rig.Releases).Namespace(u.home).
+				Patch(t.Context(), name, types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`), metav1.PatchOptions{})
+		}
+		return proxy.Fault{}
+	})
+	u.cancel("a")
+	if hr := home.await(name, rig.Ready); hr.DeletionTimestamp != nil {
+		t.Error("the orphan is being deleted")
+	}
+}
+
+func TestDiffAllowsTheSourceThatADefinitionOffers(t *testing.T) {
+	u := newStage(t).offerFromCatalogue("anything", "")
+	file := u.file("a.yaml", `{apiVersion: apps.headwaycd.io/v1alpha1, kind: `+u.kind+`, metadata: {name: a, namespace: `+u.home+`}, spec: {}}`)
+	u.shell().run("diff --own-identity --no-cross-namespace-refs -f", file).want(1, "install with chart anything")
+}
