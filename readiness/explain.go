@@ -168,7 +168,8 @@ func wrongInItself(ref Ref, status *metav1.Status) bool {
 			return containsAny(c.Message, "regex used for validation", "must be no more than", "must be greater than or equal to 0",
 				"must be between", "`selector` does not match template `labels`", "must contain only alpha-numeric", "must not contain dots")
 		case metav1.CauseTypeFieldValueRequired:
-			return strings.HasSuffix(c.Field, ".image") || strings.HasSuffix(c.Field, ".containers") || c.Field == "spec.selector"
+			// A container without an image may be what is left of one that another manager has a field in.
+			return strings.HasSuffix(c.Field, ".containers") || c.Field == "spec.selector"
 		case metav1.CauseTypeFieldValueNotSupported:
 			return ref.runsPods() && containsAny(c.Field, "imagePullPolicy", "protocol", "dnsPolicy") || c.Field == "spec.type"
 		case metav1.CauseTypeTooLong:

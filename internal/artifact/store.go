@@ -142,7 +142,8 @@ func (s *Store) Write(want Expect, generate func(io.Writer) error) (Blob, error)
 
 func (e Expect) admit(blob Blob, f *os.File) error {
 	if e.Digest != "" && blob.Digest != e.Digest {
-		return fmt.Errorf("digest mismatch: expected %s, got %s", e.Digest, blob.Digest)
+		// The true digest is not told: it is all that an ExternalArtifact needs to claim a file.
+		return fmt.Errorf("digest mismatch: the content is not %s", e.Digest)
 	}
 	if e.Check == nil {
 		return nil

@@ -35,7 +35,7 @@ func (c *Client) expectChart(want digest.Digest, found *Archive) artifact.Expect
 	return artifact.Expect{Digest: want, MaxSize: c.limits.Chart, Check: func(_ artifact.Blob, r io.ReadSeeker) error {
 		var data []byte
 		err := walk(r, maxUnpackedChart, func(name string, h *tar.Header, content io.Reader) (err error) {
-			if _, inner, _ := strings.Cut(name, "/"); inner == chartFile {
+			if nameInChart(h) == chartFile {
 				data, err = readFile(name, h, content, c.limits.ChartFile)
 			}
 			return err
@@ -49,6 +49,12 @@ func (c *Client) expectChart(want digest.Digest, found *Archive) artifact.Expect
 		}
 		return err
 	}}
+}
+
+// nameInChart drops the first part of an entry's path, as Helm does even if that is ".". It is empty if there is no other.
+func nameInChart(h *tar.Header) string {
+	_, inner, _ := strings.Cut(strings.ReplaceAll(h.Name, `\`, "/"), "/")
+	return inside(inner)
 }
 
 func parseMetadata(data []byte) (*helmchart.Metadata, error) {

@@ -113,6 +113,9 @@ type Access struct {
 	HTTPFallback bool
 	// Proxy is a proxy's URL. When empty, the environment names the proxy.
 	Proxy string
+	// Controller says that the addresses of artifacts come from a controller. Headway's own artifact
+	// server refuses any other request of Headway's, since a tenant may have chosen it.
+	Controller bool
 	// Timeout bounds each request, with its body. Zero means one minute.
 	Timeout time.Duration
 }

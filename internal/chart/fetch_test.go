@@ -96,6 +96,36 @@ func TestPullTakesEveryKindOfReference(t *testing.T) {
 	}
 }
 
+func TestARangeInARegistryPassesOverTagsThatHelmDoes(t *testing.T) {
+	t.Parallel()
+	registry := repository.NewRegistry(t, repository.Chart("app", "1.4.0"))
+	registry.PushArtifact(t, "app", "v2.0.0", nil, repository.Layer{MediaType: "application/gzip", Data: []byte("an image")})
+	_, err := chart.Pull(t.Context(), chart.Reference{Chart: registry.Charts + "/app"}, chart.Access{PlainHTTP: true}, chart.Limits{})
+	must(t, err)
+}
+
+func TestAnIndexsDigestHoldsForAChartInARegistry(t *testing.T) {
+	t.Parallel()
+	registry, web := repository.NewRegistry(t, repository.Chart("app", "1.0.0")), repository.NewHTTP(t)
+	pull := func(sum digest.Digest) ([]byte, error) {
+		web.Put(t, "index.yaml", indexOf(registry.Charts+"/app:1.0.0", sum.Encoded()))
+		return chart.Pull(t.Context(), chart.Reference{Repository: web.URL, Chart: "app"}, chart.Access{PlainHTTP: true}, chart.Limits{})
+	}
+	archive, err := pull(registry.Manifest(t, "app", "1.0.0").Digest)
+	must(t, err)
+	_, err = pull(digest.FromBytes(archive))
+	must(t, err)
+	_, err = pull(digest.FromString("other"))
+	wantError(t, err, "digest mismatch")
+}
+
+func TestAnArchiveMayHaveADotForItsFolder(t *testing.T) {
+	t.Parallel()
+	url, _ := repository.NewHTTP(t).Put(t, "app.tgz", repository.Tarball(t, repository.Chart("app", "1.0.0").Under(".")))
+	_, err := chart.Pull(t.Context(), chart.Reference{Chart: url}, chart.Access{}, chart.Limits{})
+	must(t, err)
+}
+
 func TestPullUsesHelmsStoredLogin(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	registry := repository.NewRegistry(t, repository.Chart("app", "1.0.0"))

@@ -20,6 +20,9 @@ const (
 	// host is paused too: one broken path is not an outage.
 	hostWideFailures = 3
 	maxRetryAfter    = time.Hour
+	// A host remembers that many broken requests, each until it has not failed for brokenMemory.
+	maxBroken    = 1000
+	brokenMemory = 5 * time.Minute
 )
 
 // Pause returns how long to wait before trying again something that has been
@@ -43,7 +46,11 @@ type host struct {
 
 	mu     sync.Mutex
 	outage *outage
+	// broken holds the requests whose last try failed, by method and path.
+	broken map[string]breakage
 }
+
+type breakage struct{ since, last time.Time }
 
 type outage struct {
 	since, until time.Time
@@ -59,6 +66,8 @@ type OutageError struct {
 	cause  error
 	host   *host
 	outage *outage
+	// notBefore is set for a request that keeps failing while the host answers others.
+	notBefore time.Time
 }
 
 func (e *OutageError) Error() string { return e.cause.Error() }
@@ -67,6 +76,10 @@ func (e *OutageError) Error() string { return e.cause.Error() }
 // someone, or it is this caller's turn to try. However many wait, one tries per pause.
 func (e *OutageError) Wait(ctx context.Context) {
 	h, o := e.host, e.outage
+	select {
+	case <-time.After(time.Until(e.notBefore)):
+	case <-ctx.Done():
+	}
 	select {
 	case h.prober <- struct{}{}:
 		defer func() { <-h.prober }()
@@ -124,13 +137,13 @@ func (h *host) send(caller context.Context, next http.RoundTripper, req *http.Re
 	case caller.Err() != nil && err != nil:
 		return nil, err
 	case err != nil:
-		return nil, h.failed(req.URL.Path, steady(err), isDialError(err), 0)
+		return nil, h.failed(req, steady(err), isDialError(err), 0)
 	case resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode >= http.StatusInternalServerError:
 		resp.Body.Close()
 		after := retryAfter(resp.Header.Get("Retry-After"))
-		return nil, h.failed(req.URL.Path, StatusError(resp.StatusCode), after > 0 || resp.StatusCode == http.StatusTooManyRequests, after)
+		return nil, h.failed(req, StatusError(resp.StatusCode), after > 0 || resp.StatusCode == http.StatusTooManyRequests, after)
 	}
-	h.answered()
+	h.answered(req)
 	return resp, nil
 }
 
@@ -143,7 +156,7 @@ func (h *host) paused(path string) error {
 	return nil
 }
 
-func (h *host) failed(path string, cause error, hostWide bool, atLeast time.Duration) error {
+func (h *host) failed(req *http.Request, cause error, hostWide bool, atLeast time.Duration) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.outage == nil {
@@ -151,19 +164,37 @@ func (h *host) failed(path string, cause error, hostWide bool, atLeast time.Dura
 	}
 	o := h.outage
 	if len(o.paths) < hostWideFailures {
-		o.paths[path] = true
+		o.paths[req.URL.Path] = true
 	}
 	o.hostWide = o.hostWide || hostWide || len(o.paths) == hostWideFailures
 	o.until = time.Now().Add(max(Pause(time.Since(o.since)), atLeast, time.Until(o.until)))
 	o.err = &OutageError{cause: cause, host: h, outage: o}
-	return o.err
+	own := *o.err
+	if since := h.noteBroken(req); since.Before(o.since) {
+		own.notBefore = time.Now().Add(Pause(time.Since(since)))
+	}
+	return &own
+}
+
+// noteBroken returns since when a request has been failing. The caller holds h.mu.
+func (h *host) noteBroken(req *http.Request) time.Time {
+	b := h.broken[req.Method+req.URL.Path]
+	if time.Since(b.last) > brokenMemory {
+		b.since = time.Now()
+	}
+	if b.last = time.Now(); h.broken == nil || len(h.broken) > maxBroken {
+		h.broken = map[string]breakage{}
+	}
+	h.broken[req.Method+req.URL.Path] = b
+	return b.since
 }
 
 // answered ends an outage, unless the whole host is still to be left alone:
 // then the answer was to a request sent earlier.
-func (h *host) answered() {
+func (h *host) answered(req *http.Request) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	delete(h.broken, req.Method+req.URL.Path)
 	if o := h.outage; o != nil && (!o.hostWide || !time.Now().Before(o.until)) {
 		close(o.over)
 		h.outage = nil

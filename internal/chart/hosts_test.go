@@ -107,3 +107,29 @@ func TestOneBrokenPathDoesNotPauseItsHost(t *testing.T) {
 		}
 	}
 }
+
+func TestABrokenPathBacksOffThoughEachTryBeginsWithASuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host := &scripted{answer: func(r *http.Request) (int, string) {
+			if r.URL.Path == "/manifest" {
+				return http.StatusOK, ""
+			}
+			return http.StatusInternalServerError, ""
+		}}
+		transport, end := &hosts{next: host, timeout: time.Minute}, time.Now().Add(time.Hour)
+		var all sync.WaitGroup
+		for _, blob := range []string{"/a", "/b"} {
+			all.Go(func() {
+				for time.Now().Before(end) && host.requests.Load() < 10_000 {
+					_ = try(t.Context(), transport, "http://registry.test/manifest")
+					if outage, ok := errors.AsType[*OutageError](try(t.Context(), transport, "http://registry.test"+blob)); ok {
+						outage.Wait(t.Context())
+					}
+				}
+			})
+		}
+		if all.Wait(); host.requests.Load() > 1000 {
+			t.Errorf("%d requests in an hour", host.requests.Load())
+		}
+	})
+}

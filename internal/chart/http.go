@@ -18,7 +18,7 @@ import (
 
 const (
 	userAgent = artifact.SourceAgent
-	// artifactAgent asks for a file whose digest is known already.
+	// artifactAgent asks for a file that a controller has published.
 	artifactAgent = "Headway-artifacts"
 	refreshGap    = 5 * time.Second
 )
@@ -168,7 +168,9 @@ func (s *Session) Artifact(ctx context.Context, address string, want digest.Dige
 	}
 	return s.blobs.GetValid(ctx, fetchKey{s.key, address, want.String()}, s.has, func() (blob artifact.Blob, err error) {
 		header := verbatim()
-		header.Set("User-Agent", artifactAgent)
+		if s.access.Controller {
+			header.Set("User-Agent", artifactAgent)
+		}
 		resp, err := s.get(target, target, header)
 		if err == nil {
 			blob, err = s.save(resp, artifact.Expect{Digest: want, MaxSize: s.limits.Artifact})

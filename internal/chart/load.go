@@ -34,16 +34,16 @@ func Load(path string) (*helmchart.Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return chart.load()
+	return chart.load(&growth{})
 }
 
-func (f files) load() (*helmchart.Chart, error) {
-	if err := new(growth).check(f); err != nil {
-		return nil, err
-	}
+func (f files) load(sofar *growth) (*helmchart.Chart, error) {
 	var buffered []*helmarchive.BufferedFile
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		buffered = append(buffered, &helmarchive.BufferedFile{Name: name, Data: bytes.TrimPrefix(f[name], []byte("\ufeff"))})
+	}
+	if err := sofar.check(buffered); err != nil {
+		return nil, err
 	}
 	return loader.LoadFiles(buffered)
 }
@@ -54,29 +54,35 @@ type growth struct {
 	aliases  yamllimit.Budget
 }
 
-func (g *growth) check(chart files) error {
-	for _, data := range chart {
-		g.unpacked += len(data)
-	}
-	if g.unpacked > maxUnpackedChart {
+func (g *growth) add(data []byte) error {
+	if g.unpacked += len(data); g.unpacked > maxUnpackedChart {
 		return fmt.Errorf("unpacked, the chart is %w", artifact.TooLargeError{Limit: maxUnpackedChart})
 	}
-	for _, name := range slices.Sorted(maps.Keys(chart)) {
-		if err := g.checkFile(name, chart[name]); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+	return nil
+}
+
+func (g *growth) check(chart []*helmarchive.BufferedFile) error {
+	for _, file := range chart {
+		if err := g.add(file.Data); err != nil {
+			return err
+		}
+	}
+	for _, file := range chart {
+		if err := g.checkFile(file); err != nil {
+			return fmt.Errorf("%s: %w", file.Name, err)
 		}
 	}
 	return nil
 }
 
-func (g *growth) checkFile(name string, data []byte) error {
-	if parsedFile.MatchString(name) {
-		return g.aliases.Check(data)
+func (g *growth) checkFile(file *helmarchive.BufferedFile) error {
+	if parsedFile.MatchString(file.Name) {
+		return g.aliases.Check(file.Data)
 	}
-	if !packedFile.MatchString(name) {
+	if !packedFile.MatchString(file.Name) {
 		return nil
 	}
-	subchart, err := unpackChart(bytes.NewReader(data))
+	subchart, err := helmarchive.LoadArchiveFiles(bytes.NewReader(file.Data))
 	if err != nil {
 		return err
 	}

@@ -34,10 +34,16 @@ func TestAChartInATreeCannotFillTheMemory(t *testing.T) {
 	}
 	large := packed(repository.Files{"zeros": strings.Repeat("0", 60<<20)})
 	for want, files := range map[string]repository.Files{
-		"values.yaml: the YAML is too large":            {"values.yaml": aliasBomb},
-		"charts/sub/Chart.lock: the YAML is too large":  repository.Chart("sub", "1.0.0", repository.Files{"Chart.lock": aliasBomb}).Under("charts/sub"),
-		"sub.tgz: values.yaml: the YAML is too large":   {"charts/sub.tgz": packed(repository.Files{"values.yaml": aliasBomb})},
-		`"app/production.yaml": the YAML is too large`:  {"production.yaml": "a: 1\n---\n" + aliasBomb},
+		"values.yaml: the YAML is too large":           {"values.yaml": aliasBomb},
+		"charts/sub/Chart.lock: the YAML is too large": repository.Chart("sub", "1.0.0", repository.Files{"Chart.lock": aliasBomb}).Under("charts/sub"),
+		"sub.tgz: values.yaml: the YAML is too large":  {"charts/sub.tgz": packed(repository.Files{"values.yaml": aliasBomb})},
+		`"app/production.yaml": the YAML is too large`: {"production.yaml": "a: 1\n---\n" + aliasBomb},
+		"dot.tgz: values.yaml: the YAML is too large": {
+			"charts/dot.tgz": string(repository.Tarball(t, repository.Chart("dot", "1.0.0", repository.Files{"values.yaml": aliasBomb}).Under("."))),
+		},
+		`path "app": unpacked, the chart is larger`: {
+			"zeros": strings.Repeat("0", 4<<20), "Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, dependencies: [{name: app, version: 1.x, repository: 'file://.'}]}",
+		},
 		"charts/two.tgz: unpacked, the chart is larger": {"charts/one.tgz": large, "charts/two.tgz": large},
 	} {
 		f, changes := newFixture(t, chart.Limits{}), chart.Changes{ValuesFiles: []string{"app/production.yaml"}}

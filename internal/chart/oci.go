@@ -113,6 +113,8 @@ type TagQuery struct {
 	Filter *regexp.Regexp
 	// Helm reads "_" in a tag as "+", which tags cannot hold.
 	Helm bool
+	// NoPrefix passes over tags that begin with "v", as Helm's client does.
+	NoPrefix bool
 }
 
 // HighestTag returns the tag of the highest version in range, as of since or later.
@@ -128,12 +130,12 @@ func (r *Repository) HighestTag(ctx context.Context, q TagQuery, since time.Time
 	var best string
 	var highest *semver.Version
 	for _, tag := range tags {
-		version := strings.TrimPrefix(tag, "v")
+		version, prefixed := strings.CutPrefix(tag, "v")
 		if q.Helm {
 			version = TagVersion(version)
 		}
 		v, err := semver.StrictNewVersion(version)
-		if err != nil || !constraint.Check(v) || (q.Filter != nil && !q.Filter.MatchString(tag)) {
+		if err != nil || (prefixed && q.NoPrefix) || !constraint.Check(v) || (q.Filter != nil && !q.Filter.MatchString(tag)) {
 			continue
 		}
 		// Ranges ignore build metadata, but a range that spells it means that very build.
@@ -175,7 +177,7 @@ func (r *Repository) ChartTag(ctx context.Context, versions string, since time.T
 	if IsExact(versions) {
 		return strings.ReplaceAll(versions, "+", "_"), nil
 	}
-	return r.HighestTag(ctx, TagQuery{Versions: versions, Helm: true}, since)
+	return r.HighestTag(ctx, TagQuery{Versions: versions, Helm: true, NoPrefix: true}, since)
 }
 
 // Resolve returns the digest that a tag had at since or later.
@@ -265,7 +267,8 @@ func (r *Repository) fetchLayer(layer ocispec.Descriptor, want artifact.Expect) 
 }
 
 // pullOCI fetches the chart at an oci:// address. A digest or tag in the address wins over versions.
-func (s *Session) pullOCI(ctx context.Context, address, versions string, since time.Time) (Archive, error) {
+// If listed is set, it must be the digest of the archive or of its manifest: indexes give either.
+func (s *Session) pullOCI(ctx context.Context, address, versions string, listed digest.Digest, since time.Time) (Archive, error) {
 	address, pinned, _ := strings.Cut(address, "@")
 	if colon := strings.LastIndexByte(address, ':'); colon > strings.LastIndexByte(address, '/') {
 		address, versions = address[:colon], TagVersion(address[colon+1:])
@@ -291,12 +294,13 @@ func (s *Session) pullOCI(ctx context.Context, address, versions string, since t
 	if err != nil {
 		return Archive{}, err
 	}
+	if layer, err := manifest.Layer(LayerType, legacyLayerType); err == nil && listed != "" && listed != d && listed != layer.Digest {
+		return Archive{}, fmt.Errorf("digest mismatch: the chart in %s is not %s", r, listed)
+	}
 	return r.Chart(ctx, manifest)
 }
 
-// downloadListedOCI follows an index entry into a registry. Such indexes give
-// the digest of the archive or of the manifest as they please, so it is only
-// the registry's own digests that are checked.
+// downloadListedOCI follows an index entry into a registry.
 func (s *Session) downloadListedOCI(ctx context.Context, repository *url.URL, entry Entry) (Archive, error) {
 	access := s.access
 	if !access.PassCredentials && !strings.HasPrefix(entry.URL, ociScheme+repository.Host+"/") {
@@ -307,6 +311,6 @@ func (s *Session) downloadListedOCI(ctx context.Context, repository *url.URL, en
 		return Archive{}, err
 	}
 	return guest.archive(ctx, fetchKey{guest.key, entry.URL, entry.listedIn.String()}, func() (Archive, error) {
-		return guest.pullOCI(s.lifetime, entry.URL, entry.Version, time.Now())
+		return guest.pullOCI(s.lifetime, entry.URL, entry.Version, entry.Digest, time.Now())
 	})
 }

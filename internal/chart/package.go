@@ -9,7 +9,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
@@ -86,7 +85,7 @@ func (c *Client) Repackage(source Archive, changes Changes) (Package, error) {
 func unpackChart(r io.Reader) (files, error) {
 	chart := files{}
 	return chart, walk(r, maxUnpackedChart, func(name string, h *tar.Header, content io.Reader) (err error) {
-		if _, inner, ok := strings.Cut(name, "/"); ok {
+		if inner := nameInChart(h); inner != "" {
 			chart[inner], err = readFile(name, h, content, maxUnpackedChart)
 		}
 		return err

@@ -28,9 +28,9 @@ type Reference struct {
 func (s *Session) Fetch(ctx context.Context, ref Reference, since time.Time) (Archive, error) {
 	switch {
 	case strings.HasPrefix(ref.Repository, ociScheme):
-		return s.pullOCI(ctx, strings.TrimSuffix(ref.Repository, "/")+"/"+ref.Chart, ref.Version, since)
+		return s.pullOCI(ctx, strings.TrimSuffix(ref.Repository, "/")+"/"+ref.Chart, ref.Version, "", since)
 	case ref.Repository == "" && strings.HasPrefix(ref.Chart, ociScheme):
-		return s.pullOCI(ctx, ref.Chart, ref.Version, since)
+		return s.pullOCI(ctx, ref.Chart, ref.Version, "", since)
 	case ref.Repository == "":
 		return s.Download(ctx, ref.Chart, Entry{URL: ref.Chart})
 	}

@@ -148,12 +148,13 @@ type builder struct {
 	*Client
 	tree    Tree
 	locals  int
+	growth  growth
 	endTurn func()
 }
 
 // addDependencies adds those that are not in charts/ yet, at the locked versions if there is a lock file.
 func (b *builder) addDependencies(chart files, at string) error {
-	loaded, err := chart.load()
+	loaded, err := chart.load(&b.growth)
 	if err != nil {
 		return fmt.Errorf("loading the chart at path %q: %w", at, err)
 	}
@@ -170,6 +171,9 @@ func (b *builder) addDependencies(chart files, at string) error {
 			fetch = func(d *helmchart.Dependency) (string, []byte, error) { return b.localDependency(d, at) }
 		}
 		version, data, err := fetch(d)
+		if err == nil {
+			err = b.growth.add(data)
+		}
 		if err != nil {
 			return fmt.Errorf("%w %q: %w", ErrDependency, d.Name, err)
 		}

@@ -83,7 +83,7 @@ func (f *controllerFlags) bindDeciding(fs *pflag.FlagSet) {
 	fs.StringVar(&f.shard, "watch-label-selector", "", "Serve only the objects with these labels, as one shard of several.")
 	fs.StringVar(&policy.DefaultKubeconfigAccount, auth.ControllerFlagDefaultKubeConfigServiceAccount, "", "ServiceAccount whose workload identity reaches remote clusters by default.")
 	fs.Var(cliflag.NewMapStringBool(&f.gates), "feature-gates", "Flux's feature gates, as Name=true,Other=false.")
-	fs.StringVar(&policy.DefaultServiceAccount, "default-service-account", "", "ServiceAccount to impersonate for a release that names none.")
+	fs.StringVar(&policy.DefaultServiceAccount, "default-service-account", "", "ServiceAccount to impersonate for a release that names none, and whose cloud identity an OCIRepository uses.")
 	fs.BoolVar(&policy.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "Refuse a release whose chart source is in another namespace.")
 	fs.BoolVar(&policy.Kubeconfig.AllowExec, "insecure-kubeconfig-exec", false, "Let a release's kubeconfig run a program.")
 	fs.BoolVar(&policy.Kubeconfig.AllowInsecureTLS, "insecure-kubeconfig-tls", false, "Let a release's kubeconfig skip TLS verification.")
@@ -121,7 +121,7 @@ func (f *controllerFlags) completeDeciding() (err error) {
 	}
 	options := &f.releases
 	options.ExternalSources = f.sourcesMode == "external"
-	f.sources.External = options.ExternalSources
+	f.sources.External, f.sources.DefaultServiceAccount = options.ExternalSources, options.DefaultServiceAccount
 	if f.shard != "" {
 		if options.Scope.Shard, err = labels.Parse(f.shard); err != nil {
 			return fmt.Errorf("--watch-label-selector: %w", err)

@@ -69,7 +69,7 @@ func (r *Release) Advance(ctx context.Context, options Options) (*Wait, error) {
 		case err != nil:
 			return nil, err
 		case failure != nil:
-			x.at.Failure, x.unsaved = failure, true
+			x.at.Failure, x.unsaved = x.inDoubt(failure), true
 		case waiting != nil:
 			return waiting, x.save(ctx)
 		default:
@@ -112,6 +112,14 @@ func (x *run) judge(ctx context.Context, err error) (*record.Failure, error) {
 	}
 	x.troubleSince = time.Time{}
 	return x.timedOut(&readiness.Cause{Code: readiness.CodeApplyRejected, Verdict: readiness.Blocked, Detail: err.Error()}), nil
+}
+
+// inDoubt takes back a terminal verdict on a revision that was rendered from lookups: they may give something else later.
+func (x *run) inDoubt(failure *record.Failure) *record.Failure {
+	if failure.Verdict == readiness.Terminal && len(x.at.Lookups) > 0 {
+		failure.Verdict = readiness.Blocked
+	}
+	return failure
 }
 
 // asFailure returns the failure that an error stands for, or nil if it is transient.

@@ -32,13 +32,13 @@ func (r *Release) Begin(ctx context.Context, draft *Draft, options Options) erro
 	if large, ok := errors.AsType[*record.TooLargeError](err); ok {
 		return tooLarge(large, draft.Rendered.LargestFiles)
 	}
-	return failureOr(err)
+	return x.failureOr(err)
 }
 
 // Check makes the checks that Begin starts with, and writes nothing.
 func (r *Release) Check(ctx context.Context, draft *Draft, options Options) error {
 	x := &run{Release: r, options: options, record: draft.Record, at: draft.Record.Checkpoint}
-	return failureOr(x.preflight(ctx, draft))
+	return x.failureOr(x.preflight(ctx, draft))
 }
 
 func (x *run) prepare(ctx context.Context, draft *Draft) error {
@@ -142,9 +142,9 @@ func tooLarge(err *record.TooLargeError, largest []render.File) *record.Failure 
 	}
 }
 
-func failureOr(err error) error {
+func (x *run) failureOr(err error) error {
 	if failure := asFailure(err); failure != nil {
-		return failure
+		return x.inDoubt(failure)
 	}
 	return err
 }
@@ -172,7 +172,7 @@ func (r *Release) BeginRollback(ctx context.Context, to record.Head, content, wa
 		rec.Checkpoint.CRDs = to.Checkpoint.CRDs
 	}
 	x := &run{Release: r, options: options, record: rec, at: rec.Checkpoint}
-	return failureOr(x.create(ctx))
+	return x.failureOr(x.create(ctx))
 }
 
 // BeginUninstall marks the latest revision as being uninstalled. If someone else had begun that,

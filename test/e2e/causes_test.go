@@ -85,6 +85,8 @@ func TestABadChartIsNamedAndWhatRunsIsUntouched(t *testing.T) {
 		"runaway":       {"templates/bad.yaml", `{{ $s := "x" }}{{ range 64 }}{{ $s = print $s $s }}{{ end }}`, []string{"RenderLimitExceeded"}, false},
 		"too large":     {"noise.txt", base64.StdEncoding.EncodeToString(noise), []string{"RecordTooLarge", "noise.txt"}, true},
 		"invalid":       {"templates/bad.yaml", deployment("{app: app}", "{name: Not_Valid, image: x}"), []string{"ManifestInvalid", "Deployment", "Not_Valid", "templates/bad.yaml"}, true},
+		"looked up":     {"templates/bad.yaml", `{{ $_ := lookup "v1" "Secret" .Release.Namespace "key" }}` + deployment("{app: app}", "{name: Not_Valid, image: x}"), []string{"ManifestInvalid"}, false},
+		"no image":      {"templates/bad.yaml", deployment("{app: app}", "{name: other}"), []string{"ManifestInvalid", "image"}, false},
 		"unknown field": {"templates/bad.yaml", deployment("{app: app}", "{name: app, image: x, imagez: x}"), []string{"ManifestInvalid", "Deployment", "imagez"}, false},
 		"immutable":     {"templates/bad.yaml", deployment("{app: other}", "{name: app, image: x}"), []string{"ImmutableField", "spec.selector"}, false},
 		"unknown kind":  {"templates/bad.yaml", "# A Gadget\n{apiVersion: nowhere.test/v1, kind: Gadget, metadata: {name: g}}", []string{"KindNotServed", "Gadget"}, false},

@@ -105,6 +105,12 @@ func TestATerminalReleaseStallsAfterOneAttemptAndThenIsSilent(t *testing.T) {
 	}
 }
 
+func TestAnInvalidImageNameIsNotTerminalAfterALookup(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{`+slowRetries+`, values: {image: "Not An Image", objects: {k: "# {{ lookup \"v1\" \"Secret\" .Release.Namespace \"key\" | len }}"}}}`)
+	s.await("app", paused, blocked("ImageNameInvalid"))
+}
+
 func TestResetAndForceEndAStall(t *testing.T) {
 	s := newStage(t)
 	s.release("app", `{suspend: true, values: {image: "", objects: {check: `+failingPod+`}}}`)

@@ -111,6 +111,11 @@ func (p *pass) readSource(ctx context.Context) (Source, *hold) {
 		observed = typed.Status.ObservedGeneration
 	}
 	stalled := apimeta.IsStatusConditionTrue(from.GetConditions(), meta.StalledCondition)
+	// A stall counts as observing the spec, and a later failure can lift it while the old spec's artifact stays.
+	stored := apimeta.FindStatusCondition(from.GetConditions(), sourcev1.ArtifactInStorageCondition)
+	if stored != nil && stored.ObservedGeneration != 0 && !apimeta.IsStatusConditionTrue(from.GetConditions(), meta.ReadyCondition) {
+		observed = min(observed, stored.ObservedGeneration)
+	}
 	if from.GetArtifact() != nil && observed == from.GetGeneration() && !stalled {
 		return from, nil
 	}

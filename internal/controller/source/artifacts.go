@@ -82,7 +82,7 @@ func (a *Artifacts) stored(owner object, published *meta.Artifact) (string, bool
 
 // download fetches an artifact from the controller that publishes it.
 func (s *sources) download(ctx context.Context, published *meta.Artifact, hostVariable string) error {
-	session, err := s.charts.Session(ctx, chart.Access{Timeout: s.HTTPTimeout})
+	session, err := s.charts.Session(ctx, chart.Access{Timeout: s.HTTPTimeout, Controller: hostVariable == sourceControllerHost})
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func (c *clouds) use(ctx context.Context, access *chart.Access, address string, 
 	if id.serviceAccount == "" {
 		id.namespace = ""
 	} else if !c.objectLevel {
-		return &failure{stalled, reasonFeatureGate, errors.New("a provider with spec.serviceAccountName needs the feature gate ObjectLevelWorkloadIdentity")}
+		return &failure{stalled, reasonFeatureGate, errors.New("a provider with spec.serviceAccountName or --default-service-account needs the feature gate ObjectLevelWorkloadIdentity")}
 	}
 	options = append(options, fluxauth.WithServiceAccountNamespace(id.namespace), fluxauth.WithServiceAccountName(id.serviceAccount))
 	if proxy, err := url.Parse(access.Proxy); err == nil && access.Proxy != "" {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,7 +102,7 @@ func (s *sources) ociAccess(ctx context.Context, obj *sourcev1.OCIRepository) (c
 	case len(pullSecrets) > 0:
 		err = usePullSecrets(&access, spec.URL, pullSecrets)
 	default:
-		err = s.clouds.use(ctx, &access, spec.URL, cloudIdentity{spec.Provider, obj.Namespace, spec.ServiceAccountName})
+		err = s.clouds.use(ctx, &access, spec.URL, cloudIdentity{spec.Provider, obj.Namespace, cmp.Or(spec.ServiceAccountName, s.DefaultServiceAccount)})
 	}
 	return access, err
 }

@@ -34,14 +34,27 @@ func TestAnExternalArtifactMustServeTheDigestThatItClaims(t *testing.T) {
 	e := newTenant(t, Options{})
 	server := repository.NewHTTP(t)
 	private, sum := server.Put(t, "private.tgz", []byte("private"))
-	other, _ := server.Put(t, "other.tgz", []byte("other"))
+	other, otherSum := server.Put(t, "other.tgz", []byte("other"))
 	owner, stranger := &sourcev1.ExternalArtifact{ObjectMeta: e.chart("owner").ObjectMeta}, &sourcev1.ExternalArtifact{ObjectMeta: e.chart("stranger").ObjectMeta}
 	e.apply("ExternalArtifact", "owner", "")
 	e.apply("ExternalArtifact", "stranger", "")
 	e.publish(owner, private, sum, "0.0.0")
 	e.publish(stranger, other, sum, "0.0.0")
 	e.wantFile(owner)
-	if _, err := e.file(stranger); err == nil || !strings.Contains(err.Error(), "digest mismatch") {
+	if _, err := e.file(stranger); err == nil || !strings.Contains(err.Error(), "digest mismatch") || strings.Contains(err.Error(), otherSum) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnExternalArtifactCannotPointAtAnotherSourcesFile(t *testing.T) {
+	e := newTenant(t, Options{})
+	e.withApp("")
+	e.applyChart("app", "version: 1.0.0")
+	private, stranger := e.chart("app"), &sourcev1.ExternalArtifact{ObjectMeta: e.chart("stranger").ObjectMeta}
+	e.awaitRevision(private, "1.0.0")
+	e.apply("ExternalArtifact", "stranger", "")
+	e.publish(stranger, private.Status.Artifact.URL, private.Status.Artifact.Digest, "0.0.0")
+	if _, err := e.file(stranger); err == nil || !strings.Contains(err.Error(), "403") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -99,9 +100,16 @@ func (c chartPass) versions() string {
 		return c.obj.Spec.Version
 	case c.changes("").None():
 		return c.obj.Status.Artifact.Revision
+	case chart.IsExact(c.obj.Spec.Version) && withoutBuild(c.obj.Spec.Version) == withoutBuild(c.obj.Status.Artifact.Revision):
+		return c.obj.Spec.Version // Only this tells it from other builds of that version.
 	}
 	// As a range, the version loses the build metadata that packaging gave it.
 	return "=" + c.obj.Status.Artifact.Revision
+}
+
+func withoutBuild(version string) string {
+	version, _, _ = strings.Cut(strings.TrimPrefix(version, "v"), "+")
+	return version
 }
 
 // stands reports whether the published artifact is what packaging that version would give.
@@ -120,6 +128,10 @@ func (c chartPass) session(ctx context.Context, repository *sourcev1.HelmReposit
 }
 
 func (c chartPass) fromIndex(ctx context.Context, repository *sourcev1.HelmRepository) (product, error) {
+	// The index is shared with other repositories of that URL, and so moves on while this one is suspended.
+	if repository.Spec.Suspend && settled(c.obj) && !c.refill {
+		return product{}, nil
+	}
 	session, err := c.session(ctx, repository)
 	if err != nil {
 		return product{}, err

@@ -70,6 +70,28 @@ func TestAChartFollowsItsRangeAndIsServedAtItsURLs(t *testing.T) {
 	})
 }
 
+func TestASuspendedRepositoryMovesNoChartThoughItsIndexIsShared(t *testing.T) {
+	e := newTenant(t, Options{})
+	web, twin, c := e.withApp(""), e.repository("twin"), e.chart("app")
+	e.awaitCondition(e.repository("repo"), meta.ReadyCondition, "True")
+	e.apply("HelmRepository", "repo", "url: '%s', suspend: true", web.URL)
+	e.apply("HelmRepository", "twin", "url: '%s'", web.URL)
+	publish := func(version string) {
+		web.Add(t, repository.Chart("app", version))
+		e.reconcile(twin)
+	}
+	publish("1.1.0")
+	e.applyChart("app", "version: 1.x")
+	e.awaitCondition(c, meta.ReadyCondition, "True")
+	first := c.Status.Artifact.Revision
+	publish("1.2.0")
+	if e.reconcile(c); c.Status.Artifact.Revision != first {
+		t.Errorf("it moved from %s to %s", first, c.Status.Artifact.Revision)
+	}
+	e.apply("HelmRepository", "repo", "url: '%s'", web.URL)
+	e.awaitRevision(c, "1.2.0")
+}
+
 func TestAnotherChartCostsOneRequestAndAnIdlePassNone(t *testing.T) {
 	e := newTenant(t, Options{})
 	e.applySecret("login", map[string]string{"username": "me", "password": "hunter2"})

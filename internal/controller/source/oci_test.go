@@ -169,6 +169,29 @@ func TestTheControllersCloudIdentityLogsIn(t *testing.T) {
 	e.awaitCondition(e.oci("own"), meta.StalledCondition, "True/FeatureGateDisabled")
 }
 
+func TestADefaultServiceAccountKeepsTheControllersIdentityFromOCIRepositories(t *testing.T) {
+	e := newTenant(t, Options{DefaultServiceAccount: "default", providers: map[string]fluxauth.ArtifactRegistryCredentialsProvider{"gcp": google{}}})
+	registry := repository.NewRegistry(t, repository.Chart("app", "1.0.0"))
+	e.apply("OCIRepository", "app", "url: '%s/app', ref: {tag: 1.0.0}, provider: gcp", registry.Charts)
+	e.apply("OCIRepository", "public", "url: '%s/app', ref: {tag: 1.0.0}", registry.Charts)
+	e.awaitCondition(e.oci("app"), meta.StalledCondition, "True/FeatureGateDisabled", "--default-service-account")
+	e.awaitRevision(e.oci("public"), "1.0.0@")
+}
+
+func TestALostChartIsMadeAgainFromTheBuildThatItPins(t *testing.T) {
+	e := newTenant(t, Options{})
+	registry := repository.NewRegistry(t, repository.Chart("app", "1.0.0+b5", production, repository.Files{"build": "5"}), repository.Chart("app", "1.0.0+b6", production))
+	e.apply("HelmRepository", "repo", "type: oci, url: '%s', insecure: true", registry.Charts)
+	e.applyChart("app", "version: 1.0.0+b6, valuesFiles: [production.yaml]")
+	c := e.chart("app")
+	e.awaitRevision(c, "1.0.0+1")
+	published := c.Status.Artifact.Digest
+	e.restart(Options{})
+	if e.wantFile(c); c.Status.Artifact.Digest != published {
+		t.Error("another build took its place")
+	}
+}
+
 func TestAmazonsTokenIsOnlyForAmazonsHosts(t *testing.T) {
 	for host, want := range map[string]bool{
 		"012345678901.dkr.ecr.eu-west-1.amazonaws.com": true, "012345678901.dkr-ecr.us-gov-west-1.on.aws": true, "public.ecr.aws": true,

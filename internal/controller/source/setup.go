@@ -56,6 +56,8 @@ type Options struct {
 	// ObjectLevelWorkloadIdentity lets an OCIRepository use its ServiceAccount's cloud identity.
 	// Flux's auth library has a process-wide switch of the same name, which the caller sets.
 	ObjectLevelWorkloadIdentity bool
+	// DefaultServiceAccount gives its cloud identity to an OCIRepository that names none, in place of the controller's.
+	DefaultServiceAccount string
 
 	// providers replaces the cloud providers, by name.
 	providers map[string]fluxauth.ArtifactRegistryCredentialsProvider
