@@ -15,16 +15,16 @@ func (s *subject) has(key string) bool {
 	return there
 }
 
-func (s *subject) awaitStarts(hook string, starts int) {
+func (s *subject) awaitVerifyStarts(starts int) {
 	s.arena.t.Helper()
-	s.await("the hook "+hook, func() bool { return local.Kubelet().Starts(s.ns, hook) >= starts })
+	s.await("the hook verify", func() bool { return local.Kubelet().Starts(s.ns, "verify") >= starts })
 }
 
 // deleteRunningHook starts an upgrade whose hook runs until it is released, calls meanwhile, and deletes the hook.
 func (s *subject) deleteRunningHook(meanwhile func()) {
 	s.arena.t.Helper()
 	s.set(spec{Message: "two", Verify: "hold"})
-	s.awaitStarts("verify", 1)
+	s.awaitVerifyStarts(1)
 	s.arena.awaitSilence()
 	meanwhile()
 	s.must(s.client(pods).Delete(s.context(), "verify", metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
@@ -46,7 +46,7 @@ func TestADeletedHookIsCreatedAgainIfThatIsNotSeen(t *testing.T) {
 	s := a.installed("a hook deleted in an outage")[0]
 	s.deleteRunningHook(a.controller.Kill)
 	a.restart()
-	s.awaitStarts("verify", 2)
+	s.awaitVerifyStarts(2)
 	local.Kubelet().Release(s.ns, "verify")
 	s.await("success", func() bool { return rig.Ready(s.now().release()) })
 	if path := s.state().path; !strings.HasPrefix(path, "1:superseded, 2:deployed, P") || !strings.Contains(path, "starts(pre-upgrade)=1") {
@@ -81,7 +81,7 @@ func TestAHookIsClearedUpThoughHooksAreDisabledWhileItRuns(t *testing.T) {
 	t.Parallel()
 	s := newArena(t).installed("hooks disabled meanwhile")[0]
 	s.set(spec{Message: "two", Verify: "hold/" + failing})
-	s.awaitStarts("verify", 1)
+	s.awaitVerifyStarts(1)
 	s.set(base)
 	s.await("the wait for the hook", func() bool {
 		return rig.Condition("Blocked", metav1.ConditionTrue, "may be a migration")(s.now().release())

@@ -107,7 +107,7 @@ func TestAFailureIsNotRolledBackAfterAHiddenFix(t *testing.T) {
 	a := newArena(t)
 	want, s := a.clean(setting(second)), a.installed("a hidden fix")[0]
 	s.set(spec{Message: "bad", Verify: "hold/" + failing})
-	s.awaitStarts("verify", 1)
+	s.awaitVerifyStarts(1)
 	reveal := a.hide("helmreleases")
 	s.set(second)
 	local.Kubelet().Release(s.ns, "verify")
