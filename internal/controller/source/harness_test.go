@@ -271,7 +271,7 @@ func (e *tenant) get(url string) (status int, sum string) {
 
 // requests returns the controller's API requests since the last reset, apart from filling its caches.
 func (e *tenant) requests() proxy.Log {
-	return e.meter.Snapshot().Where(func(r proxy.Request) bool { return r.Name != "" })
+	return e.meter.Snapshot().Where(func(r proxy.Request) bool { return r.Name != "" && !r.Earlier })
 }
 
 // wantUnspoken checks that no log line, event or condition of objs holds text.
