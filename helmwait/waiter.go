@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/rest"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/headwaycd/headway/readiness"
 )
@@ -87,16 +88,21 @@ func (w *Waiter) wait(resources kube.ResourceList, timeout time.Duration, goal r
 	if w.interrupted.Load() {
 		parent = context.WithoutCancel(parent)
 	}
-	if timeout == 0 {
-		timeout = kube.DefaultStatusWatcherTimeout
-	}
-	ctx, cancel := context.WithTimeout(parent, timeout)
+	ctx, cancel := watchtools.ContextWithOptionalTimeout(parent, w.limit(timeout))
 	defer cancel()
 	err = observer.Wait(ctx, targets, readiness.Options{Legacy: w.strategy == kube.LegacyStrategy, WaitForJobs: jobs, Checks: w.checks})
 	if err != nil && parent.Err() != nil {
 		w.interrupted.Store(true)
 	}
 	return err
+}
+
+// limit reads a timeout of zero as Helm does: as none under the legacy strategy, and as a default under the others.
+func (w *Waiter) limit(timeout time.Duration) time.Duration {
+	if timeout == 0 && w.strategy != kube.LegacyStrategy {
+		return kube.DefaultStatusWatcherTimeout
+	}
+	return timeout
 }
 
 // describe turns resources into targets. Helm has mapped each kind already, so the mapper needs no discovery.

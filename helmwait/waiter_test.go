@@ -139,6 +139,19 @@ func TestEachStrategyWaitsForWhatHelmsDoes(t *testing.T) {
 	}
 }
 
+func TestATimeoutOfZeroIsTheDefaultExceptUnderTheLegacyStrategy(t *testing.T) {
+	defer func(before time.Duration) { kube.DefaultStatusWatcherTimeout = before }(kube.DefaultStatusWatcherTimeout)
+	kube.DefaultStatusWatcherTimeout = time.Millisecond
+	for strategy, timesOut := range map[kube.WaitStrategy]bool{kube.StatusWatcherStrategy: true, kube.LegacyStrategy: false} {
+		p := newProgram(t)
+		install := action.NewInstall(p.cfg)
+		install.ReleaseName, install.Namespace, install.DisableOpenAPIValidation, install.WaitStrategy = "shop", p.ns, true, strategy
+		if _, err := install.Run(shop(), map[string]any{"image": "sim.test/start-1s"}); (err != nil) != timesOut {
+			t.Errorf("%s: %v", strategy, err)
+		}
+	}
+}
+
 func TestUninstallWaitsUntilTheObjectsAreGone(t *testing.T) {
 	t.Parallel()
 	p := newProgram(t)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"regexp"
 	"slices"
 
@@ -76,10 +77,12 @@ func (g *growth) check(chart []*helmarchive.BufferedFile) error {
 }
 
 func (g *growth) checkFile(file *helmarchive.BufferedFile) error {
-	if parsedFile.MatchString(file.Name) {
+	switch parsed := parsedFile.MatchString(file.Name); {
+	case parsed && path.Base(file.Name) == valuesFile:
+		return g.aliases.CheckValues(file.Data)
+	case parsed:
 		return g.aliases.Check(file.Data)
-	}
-	if !packedFile.MatchString(file.Name) {
+	case !packedFile.MatchString(file.Name):
 		return nil
 	}
 	subchart, err := helmarchive.LoadArchiveFiles(bytes.NewReader(file.Data))

@@ -34,7 +34,7 @@ func TestAChartInATreeCannotFillTheMemory(t *testing.T) {
 	}
 	large := packed(repository.Files{"zeros": strings.Repeat("0", 60<<20)})
 	for want, files := range map[string]repository.Files{
-		"values.yaml: the YAML is too large":           {"values.yaml": aliasBomb},
+		"values.yaml: the YAML is too large":           {"values.yaml": "~\n---#\n" + strings.NewReplacer("a: ", `{"a":`, "\nb: ", `,"b":`, "]", "]}").Replace(aliasBomb)},
 		"charts/sub/Chart.lock: the YAML is too large": repository.Chart("sub", "1.0.0", repository.Files{"Chart.lock": aliasBomb}).Under("charts/sub"),
 		"sub.tgz: values.yaml: the YAML is too large":  {"charts/sub.tgz": packed(repository.Files{"values.yaml": aliasBomb})},
 		`"app/production.yaml": the YAML is too large`: {"production.yaml": "a: 1\n---\n" + aliasBomb},

@@ -142,7 +142,7 @@ func mergeValues(from files, changes Changes) (document []byte, used []string, e
 		if !found {
 			return nil, nil, fmt.Errorf("%w: no values file found at path %q", ErrValuesFiles, name)
 		}
-		if err := aliases.Check(data); err != nil {
+		if err := aliases.CheckValues(data); err != nil {
 			return nil, nil, fmt.Errorf("%w: %q: %w", ErrValuesFiles, name, err)
 		}
 		values, err := loader.LoadValues(bytes.NewReader(data))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,10 +36,12 @@ func ParseFile(name, text string) ([]Object, error) {
 	return parse(name, text)
 }
 
+var hiddenSeparator = regexp.MustCompile(`\r---(\s|$)`)
+
 // CheckLineEnds refuses a file that YAML takes for several documents and Helm for one. Helm would
 // leave out all but the first, and an upgrade would then delete their objects.
 func CheckLineEnds(name, text string) error {
-	if strings.Contains(text, "\r---") {
+	if hiddenSeparator.MatchString(text) {
 		return fmt.Errorf("%s: the line before a --- ends in a bare carriage return; save the file with LF or CRLF line ends", name)
 	}
 	return nil

@@ -92,6 +92,8 @@ func Decide(hr *helmv2.HelmRelease, seen Observation) Decision {
 		return Decision{Action: Hold}
 	case seen.Force:
 		return Decision{Action: Release}
+	case inSync(seen) && testsDue(hr) && latest.Operation == OpRollback && hr.Status.Failures > 0:
+		return decideAttempt(hr, seen) // The rollback has restored what has just failed, so its tests are another attempt.
 	case inSync(seen) && testsDue(hr):
 		return Decision{Action: Test}
 	case inSync(seen) && !testsFailed(hr):

@@ -130,6 +130,27 @@ func TestWithoutARemediationAFailingReleaseIsRetriedForEverOnOneRevision(t *test
 	}
 }
 
+func TestTestsThatFailAfterAForceAreRolledBackNoMoreOftenThanTheRetriesAllow(t *testing.T) {
+	for retries := 1; retries <= 3; retries++ {
+		w := newWorld(0)
+		w.hr.Annotations = nil
+		w.hr.Spec = helmv2.HelmReleaseSpec{
+			Install: &helmv2.Install{}, Upgrade: &helmv2.Upgrade{Remediation: &helmv2.UpgradeRemediation{Retries: retries}}, Test: &helmv2.Test{Enable: true},
+		}
+		w.latest, w.healthy = plan.Revision{}, true
+		reaches(t, 0, w, plan.Settle)
+		w.force = true
+		count := map[plan.Action]int{}
+		for range 100 {
+			w.healthy = w.latest.Operation != plan.OpTest
+			count[step(t, 0, w)]++
+		}
+		if count[plan.Rollback] != retries+1 || count[plan.Pause] != retries || count[plan.Stall] == 0 {
+			t.Errorf("%d retries: %v", retries, count)
+		}
+	}
+}
+
 func TestTheRetryTable(t *testing.T) {
 	type spec = helmv2.Upgrade
 	uninstall := new(helmv2.UninstallRemediationStrategy)

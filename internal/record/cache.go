@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
+
+	"github.com/headwaycd/headway/internal/cluster"
 )
 
 // Cache keeps the records that were used last, within a size limit, so that a short wait does not
@@ -13,6 +15,12 @@ type Cache struct {
 	mu          sync.Mutex
 	records     *lru.Cache
 	size, limit int
+}
+
+// cacheKey holds the client too: what one identity has read, another may have no right to.
+type cacheKey struct {
+	client *cluster.Client
+	uid    types.UID
 }
 
 // NewCache returns a cache of about limit bytes. The record used last is kept whatever its size.
@@ -35,35 +43,35 @@ func weight(record *Record) int {
 }
 
 // get returns a record that is shared, or nil.
-func (c *Cache) get(uid types.UID) *Record {
+func (c *Cache) get(key cacheKey) *Record {
 	if c == nil {
 		return nil
 	}
-	value, _ := c.records.Get(uid)
+	value, _ := c.records.Get(key)
 	record, _ := value.(*Record)
 	return record
 }
 
-func (c *Cache) put(record *Record) {
+func (c *Cache) put(key cacheKey, record *Record) {
 	if c == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.records.Remove(record.uid)
+	c.records.Remove(key)
 	size := weight(record)
 	for c.size+size > c.limit && c.records.Len() > 0 {
 		c.records.RemoveOldest()
 	}
-	c.records.Add(record.uid, record)
+	c.records.Add(key, record)
 	c.size += size
 }
 
-func (c *Cache) remove(uid types.UID) {
+func (c *Cache) remove(key cacheKey) {
 	if c == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.records.Remove(uid)
+	c.records.Remove(key)
 }

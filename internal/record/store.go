@@ -50,7 +50,7 @@ func (s *Store) remember(record *Record) {
 		s.inUse = map[types.UID]*Record{}
 	}
 	s.inUse[record.uid] = record.clone()
-	s.Cache.put(s.inUse[record.uid])
+	s.Cache.put(cacheKey{s.Client, record.uid}, s.inUse[record.uid])
 }
 
 // Refresh reads the history from the cluster.
@@ -78,7 +78,7 @@ func (s *Store) Ref(version int) cluster.Ref {
 
 // Load returns the record behind a head.
 func (s *Store) Load(ctx context.Context, head Head) (*Record, error) {
-	for _, known := range []*Record{s.inUse[head.UID], s.Cache.get(head.UID)} {
+	for _, known := range []*Record{s.inUse[head.UID], s.Cache.get(cacheKey{s.Client, head.UID})} {
 		if known != nil && known.resourceVersion == head.ResourceVersion {
 			record := known.clone()
 			s.remember(record)
@@ -163,7 +163,7 @@ func (s *Store) Delete(ctx context.Context, head Head) error {
 	if _, err := s.Client.Delete(ctx, s.Ref(head.Version), options); err != nil && !apierrors.IsNotFound(err) {
 		return staleOr(err, "deleting", head.Version)
 	}
-	s.Cache.remove(head.UID)
+	s.Cache.remove(cacheKey{s.Client, head.UID})
 	s.History = slices.DeleteFunc(slices.Clone(s.History), func(other Head) bool { return other.UID == head.UID })
 	return nil
 }

@@ -3,6 +3,7 @@ package render
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -88,7 +89,7 @@ func workingCopy(chart *chartv2.Chart) *chartv2.Chart {
 	copied, metadata := *chart, *chart.Metadata
 	copied.Metadata = &metadata
 	metadata.Keywords, metadata.Sources = slices.Clone(metadata.Keywords), slices.Clone(metadata.Sources)
-	metadata.Dependencies = slices.Clone(metadata.Dependencies)
+	metadata.Annotations, metadata.Dependencies = maps.Clone(metadata.Annotations), slices.Clone(metadata.Dependencies)
 	for i, dependency := range metadata.Dependencies {
 		metadata.Dependencies[i] = new(*dependency)
 	}

@@ -257,6 +257,9 @@ func TestDocumentsBehindABareCarriageReturnAreNotDropped(t *testing.T) {
 			request.OriginLabels = labels
 			mustFail(t, pool, request, kind, name, "LF or CRLF")
 		}
+		request := install(oneTemplate(t, "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {pem: \"x\r-----END\"}}"))
+		request.OriginLabels = labels
+		mustRender(t, pool, request)
 	}
 }
 

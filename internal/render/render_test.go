@@ -111,6 +111,20 @@ func TestEachRenderSeesItsOwnCluster(t *testing.T) {
 	}
 }
 
+func TestARenderCannotChangeTheChartForTheNext(t *testing.T) {
+	pool := newPool(t, Limits{})
+	chart := writeChart(t, files{
+		"Chart.yaml":          "{apiVersion: v2, name: demo, version: 1.0.0, annotations: {a: b}}",
+		"templates/NOTES.txt": `{{ len .Chart.Annotations }}{{ $_ := mergeOverwrite .Chart (dict "Annotations" (split "," "x,y")) }}`,
+	})
+	chart.Digest = "sha256:cached"
+	for range 2 {
+		if notes := mustRender(t, pool, install(chart)).Notes; notes != "1" {
+			t.Errorf("the chart has %s annotations", notes)
+		}
+	}
+}
+
 func TestLookupRunsInTheParentOncePerQuestion(t *testing.T) {
 	t.Parallel()
 	request := install(oneTemplate(t, configMap("a", `v: "{{ range until 3 }}{{ (lookup "v1" "Secret" "ns" "a").n }} {{ end }}{{ lookup "v1" "Secret" "ns" "b" }}"`)))

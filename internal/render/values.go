@@ -136,10 +136,11 @@ func (s *valuesSources) checkAliases(reference meta.ValuesReference, content str
 	if reference.TargetPath != "" {
 		return nil
 	}
-	if err := s.aliases.Check([]byte(content)); errors.Is(err, yamllimit.ErrExceeded) {
-		return err
+	err := s.aliases.Check([]byte(content))
+	if err != nil && !errors.Is(err, yamllimit.ErrExceeded) && reference.Kind == secretKind {
+		return errors.New("the content is not valid YAML") // The parser may quote it.
 	}
-	return nil // The merge reports any other fault.
+	return err
 }
 
 // learn notes a Secret's content in each shape that the merge gives it. The merge reports what cannot be parsed.

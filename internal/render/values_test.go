@@ -26,7 +26,7 @@ func TestComposeValues(t *testing.T) {
 	must(t, err)
 	named := metav1.ObjectMeta{Namespace: local.Namespace(t), Name: "values"}
 	must(t, reader.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: named, Data: map[string]string{
-		"values.yaml": "\ufeffdb: {host: public-host, user: overridden}\r\nreplicas: 1\r\n", "broken": "a: b: c", "bomb": aliasBomb(),
+		"values.yaml": "\ufeffdb: {host: public-host, user: overridden}\r\nreplicas: 1\r\n", "broken": "a: b: c", "bomb": aliasBomb(), "hidden": aliasBomb() + "---\n@",
 	}}))
 	must(t, reader.Create(t.Context(), &corev1.Secret{ObjectMeta: named, StringData: map[string]string{
 		"values.yaml": "db: {user: &u private-user, also: *u, pin: 12345678}", "list": "{first-item,second-item}",
@@ -63,6 +63,7 @@ func TestComposeValues(t *testing.T) {
 			from("Secret", "alias", ""):      {false, "not a YAML map"},
 			from("Secret", "commas", "a"):    {false, "literal: true"},
 			from("ConfigMap", "broken", ""):  {false, "mapping values are not allowed"},
+			from("ConfigMap", "hidden", ""):  {false, "line 4"},
 			from("ConfigMap", "bomb", ""):    {false, "aliases expand"},
 		} {
 			_, err := compose(reference)

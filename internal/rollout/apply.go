@@ -1,9 +1,11 @@
 package rollout
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -87,6 +89,9 @@ func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cau
 		if err == nil {
 			x.applied[i], created, err = w.put(ctx, p)
 		}
+		if err == nil && (x.options.Wait || before.halfDeleted) {
+			err = stillDeleting(p, x.applied[i])
+		}
 		if cause, ok := errors.AsType[*readiness.Cause](err); ok && passes(cause) {
 			obstacles[i] = ownKindIsSlow(cause, objects)
 			return nil
@@ -105,6 +110,25 @@ func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cau
 		return obstacles[i], nil
 	}
 	return nil, err
+}
+
+// stillDeleting returns an obstacle if an apply went to an object that is being deleted, and so will not last.
+func stillDeleting(object placed, live []byte) error {
+	if !bytes.Contains(live, []byte(`"deletionTimestamp"`)) {
+		return nil
+	}
+	metadata, err := cluster.MetadataOf(live)
+	if err != nil || metadata.DeletionTimestamp == nil {
+		return err
+	}
+	detail := "an earlier object of this name is still being deleted"
+	if len(metadata.Finalizers) > 0 {
+		detail += ", and is held by " + strings.Join(metadata.Finalizers, ", ")
+	}
+	return &readiness.Cause{
+		Code: readiness.CodeDeleting, Verdict: readiness.Blocked, Chain: []readiness.Ref{object.ref}, Detail: detail,
+		Blocker: &readiness.Target{Ref: object.ref, Goal: readiness.Gone, UID: metadata.UID},
+	}
 }
 
 // ownKindIsSlow keeps a release from being called blocked by a CRD that it has only just applied.

@@ -30,7 +30,7 @@ func (r *Release) Begin(ctx context.Context, draft *Draft, options Options) erro
 		err = x.create(ctx)
 	}
 	if large, ok := errors.AsType[*record.TooLargeError](err); ok {
-		return tooLarge(large, draft.Rendered.LargestFiles)
+		return x.inDoubt(tooLarge(large, draft.Rendered.LargestFiles))
 	}
 	return x.failureOr(err)
 }
@@ -71,13 +71,14 @@ func (x *run) inheritInstallHooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	applied := appliedSinceUninstall(x.History())
 	done := map[[2]string]releasev1.HookExecution{}
 	for _, hook := range failed.Hooks {
 		if !slices.Contains(hook.Events, releasev1.HookPreInstall) {
 			continue
 		}
 		done[[2]string{hook.Kind, hook.Name}] = hook.LastRun
-		if hook.LastRun.Phase != releasev1.HookPhaseSucceeded && !slices.Contains(hook.Events, releasev1.HookPostInstall) {
+		if !applied && hook.LastRun.Phase != releasev1.HookPhaseSucceeded && !slices.Contains(hook.Events, releasev1.HookPostInstall) {
 			return nil // It never got past its hooks, so nothing is using their work.
 		}
 	}
@@ -92,6 +93,19 @@ func (x *run) inheritInstallHooks(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// appliedSinceUninstall reports whether a checkpoint shows that the present install has got past its hooks.
+func appliedSinceUninstall(history record.History) bool {
+	for _, head := range slices.Backward(history) {
+		if head.Status == common.StatusUninstalled {
+			break
+		}
+		if head.Checkpoint != nil && !neverApplied(head) {
+			return true
+		}
+	}
+	return false
 }
 
 func (x *run) createNamespace(ctx context.Context) error {

@@ -90,8 +90,12 @@ func (r *Release) Outdated(ctx context.Context) (bool, error) {
 	if at.OpenHook() != nil {
 		return false, nil
 	}
-	if at.Failure != nil && at.Failure.Code == readiness.CodeKindNotServed && len(at.CRDs) > 0 {
-		return true, nil
+	if at.Failure != nil && at.Failure.Code == readiness.CodeKindNotServed {
+		for _, name := range at.CRDs {
+			if _, err := r.Client.GetMetadata(ctx, CRDRef(name)); apierrors.IsNotFound(err) {
+				return true, nil
+			}
+		}
 	}
 	for _, before := range at.Lookups {
 		current := before

@@ -101,6 +101,8 @@ type earlier struct {
 	// foreignFields means that the objects' fields may be owned under another method or manager.
 	foreignFields bool
 	deployed      bool
+	// halfDeleted means that an uninstall of them was called off.
+	halfDeleted bool
 }
 
 // earlierObjects reads the revisions before one, back to the last that was deployed. Helm reads only
@@ -123,6 +125,7 @@ func (r *Release) earlierObjects(ctx context.Context, before int) (*earlier, err
 			return nil, err
 		}
 		e.add(objects)
+		e.halfDeleted = e.halfDeleted || !rec.Info.Deleted.IsZero()
 		e.foreignFields = e.foreignFields || !rec.ServerSide() || !r.Heartbeat && !r.Holds(&head)
 		e.deployed = head.Status == common.StatusDeployed || head.Status == common.StatusSuperseded
 	}

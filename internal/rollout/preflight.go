@@ -40,11 +40,10 @@ func (x *run) preflight(ctx context.Context, draft *Draft) error {
 			return err
 		}
 	}
-	// With nothing running there is nothing to protect, and a single change is its own rehearsal.
-	preHooks := len(x.hooksOf(record.StepPreHooks)) > 0
-	if !before.deployed || len(changed) == 1 && !preHooks {
-		return nil
+	if !before.deployed {
+		return nil // There is nothing to protect.
 	}
+	preHooks := len(x.hooksOf(record.StepPreHooks)) > 0
 	w := x.writer(x.record, before, x.at.Operation)
 	w.write.DryRun, w.write.MetadataOnly = true, true
 	definitions := slices.Concat(draft.Rendered.Objects, draft.Rendered.CRDs)

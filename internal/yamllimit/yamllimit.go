@@ -3,6 +3,7 @@
 package yamllimit
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"regexp"
 
 	yamlv3 "go.yaml.in/yaml/v3"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
 
@@ -49,6 +51,21 @@ func (b *Budget) Check(text []byte) error {
 			return err
 		}
 		if err := b.Spend(&root); err != nil {
+			return err
+		}
+	}
+}
+
+// CheckValues is Check for a values file, which Helm first cuts at lines that YAML does not always take for separators.
+func (b *Budget) CheckValues(text []byte) error {
+	for pieces := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
+		piece, err := pieces.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := b.Check(piece); err != nil {
 			return err
 		}
 	}

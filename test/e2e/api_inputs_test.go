@@ -122,3 +122,18 @@ func TestDriftIsReportedOrCorrectedWithNoNewRevision(t *testing.T) {
 	s.await("warn", isFalse("Drifted", "NoDriftDetected"))
 	s.wantMessage("warn", "hello")
 }
+
+func TestDriftIsCorrectedThoughAnotherObjectCannotBeChecked(t *testing.T) {
+	s := newStage(t)
+	frozen := func(text string) string {
+		return `{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {message: ` + text + `}}`
+	}
+	s.release("app", `{driftDetection: {mode: enabled}, values: {image: "", objects: {c: "# Frozen\n`+frozen("one")+`"}}}`)
+	s.await("app", rig.Ready)
+	for _, name := range []string{"frozen", "app"} {
+		s.must(local.Dynamic().Resource(configMapsResource).Namespace(s.ns).Delete(t.Context(), name, metav1.DeleteOptions{}))
+	}
+	s.apply(frozen("other"))
+	s.request("app")
+	s.awaitMessage("app", "hello")
+}

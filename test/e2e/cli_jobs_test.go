@@ -122,8 +122,9 @@ func TestAnInterruptedUninstallIsNotFinishedByAnotherCommand(t *testing.T) {
 	for _, mend := range []string{"rollback app 1", deploy} {
 		sh.tamper(configMapsResource, "app", `metadata: {finalizers: [example.com/hold]}`)
 		sh.run("uninstall app --wait --timeout=1s").want(1, "timed out")
+		mending := sh.start(mend).says("held by example.com/hold")
 		sh.tamper(configMapsResource, "app", `metadata: {finalizers: null}`)
-		sh.run(mend).want(0)
+		mending.want(0)
 		sh.wantMessage("app", "hello")
 	}
 	sh.wantStarts("app-wipe", 0)

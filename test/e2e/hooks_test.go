@@ -122,6 +122,35 @@ func TestAPodThatNeedsAPostInstallHookIsNamedADeadlock(t *testing.T) {
 	s.await("app", blocked("HookDeadlock"), blocked("token"), blocked("Deployment"))
 }
 
+func TestAnInstallHookIsNotRunAgainThoughALaterRevisionFailsInItsHooks(t *testing.T) {
+	s := newStage(t)
+	set := func(image, migration string) {
+		s.release("app", `{`+slowRetries+`, values: {image: "`+image+`", hooks: {password: {events: pre-install}, migrate: {events: "pre-install,pre-upgrade", weight: 1, image: "`+migration+`"}}}}`)
+	}
+	set("sim.test/absent:v1", "sim.test/ok:v1")
+	s.await("app", blocked("ImageNotFound"))
+	set("sim.test/ok:v1", "sim.test/exit-1:v1")
+	s.await("app", paused)
+	set("sim.test/ok:v1", "sim.test/ok:v1")
+	s.await("app", rig.Ready, atRevision(3))
+	s.wantStarts("app-password", 1)
+}
+
+func TestARetryForAKindThatNoCRDOfTheChartServesRerunsNoHook(t *testing.T) {
+	s := newStage(t)
+	s.publish(s.ns, "1.0.0", map[string]string{"crds/widget.yaml": widgetCRD(s.ns + ".test"), "templates/hooks.yaml": `# Hooks
+{apiVersion: v1, kind: Pod, metadata: {name: migrate, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}, spec: {restartPolicy: Never, containers: [{name: c, image: sim.test/ok}]}}
+---
+{apiVersion: nowhere.test/v1, kind: Gadget, metadata: {name: g, annotations: {helm.sh/hook: post-install}}}`})
+	s.release("app", `{timeout: 3s, `+slowRetries+`, chart: {spec: {chart: `+s.ns+`}}}`)
+	s.await("app", paused, blocked("KindNotServed"))
+	count := s.now("app").Status.Failures
+	s.request("app")
+	s.await("app", paused, failures(count+1))
+	s.wantStarts("migrate", 1)
+	s.wantHistory("app", "1:failed")
+}
+
 func TestAHookWithAGeneratedNameRuns(t *testing.T) {
 	s := newStage(t)
 	s.release("app", `values: {image: "", objects: {p: "# A hook\n{apiVersion: v1, kind: Pod, metadata: {generateName: gen-, annotations: {helm.sh/hook: pre-install}}, spec: {restartPolicy: Never, containers: [{name: c, image: c}]}}"}}`)

@@ -143,6 +143,21 @@ func TestASuspendedReleaseIsNeverTouched(t *testing.T) {
 	s.wantHistory("app", "1:deployed")
 }
 
+func TestAnAdoptedReleaseIsNotTakenByASecondHelmRelease(t *testing.T) {
+	s := newStage(t)
+	s.helmCommand("install", "app", "testdata/app", "--set", "image=")
+	s.release("app", `values: {image: ""}`)
+	s.await("app", rig.Ready)
+	for _, values := range []string{`{image: ""}`, `{image: "", message: mine}`} {
+		s.release("rival", `{releaseName: app, values: `+values+`}`)
+		s.await("rival", blocked("OwnedByAnother"))
+		s.delete("rival")
+		s.awaitGone("rival")
+	}
+	s.wantMessage("app", "hello")
+	s.wantHistory("app", "1:deployed")
+}
+
 func TestTwoHelmReleasesDoNotFightOverOneRelease(t *testing.T) {
 	s := newStage(t)
 	s.release("app", `values: {image: ""}`)

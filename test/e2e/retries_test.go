@@ -221,6 +221,7 @@ func TestAnImmutableFieldFailsAtOnceAndSucceedsWhenTheObjectIsDeleted(t *testing
 	s.release("app", frozen("two"))
 	s.await("app", paused, blocked("ImmutableField"))
 	s.wantMessage("frozen", "one")
+	s.wantHistory("app", "1:deployed") // So there is nothing to remediate either.
 	s.must(local.Clientset().CoreV1().ConfigMaps(s.ns).Delete(t.Context(), "frozen", metav1.DeleteOptions{}))
 	s.await("app", rig.Ready)
 	s.wantMessage("frozen", "two")

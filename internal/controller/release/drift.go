@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -32,14 +33,19 @@ func (p *pass) checkDrift(ctx context.Context) error {
 	return err
 }
 
+// correctDrift deals with the drift that it finds, also if some objects cannot be checked.
 func (p *pass) correctDrift(ctx context.Context, spec helmv2.DriftDetection) error {
 	changes, err := p.detectDrift(ctx, spec)
-	if err != nil || len(changes) == 0 {
-		if err == nil {
-			p.reportNoDrift()
-		}
-		return err
+	if len(changes) > 0 {
+		return errors.Join(p.handleDrift(ctx, spec, changes), err)
 	}
+	if err == nil {
+		p.reportNoDrift()
+	}
+	return err
+}
+
+func (p *pass) handleDrift(ctx context.Context, spec helmv2.DriftDetection, changes []drift.Change) error {
 	latest, summary := p.hr.Status.History.Latest(), p.redact(drift.Summary(changes))
 	message := fmt.Sprintf("Cluster state of release %s has drifted from the desired state:\n%s", latest.FullReleaseName(), summary)
 	if known := p.condition(helmv2.DriftedCondition); known == nil || known.Message != plainText(message) {
@@ -50,7 +56,8 @@ func (p *pass) correctDrift(ctx context.Context, spec helmv2.DriftDetection) err
 		if err := p.confirm(ctx); err != nil {
 			return err
 		}
-		if err = drift.Correct(ctx, p.client, changes); err == nil {
+		err := drift.Correct(ctx, p.client, changes)
+		if err == nil {
 			p.reportNoDrift()
 			p.notify(notice{kind: corev1.EventTypeNormal, reason: "DriftCorrected", about: latest, message: fmt.Sprintf(
 				"Cluster state of release %s has been corrected:\n%s", latest.FullReleaseName(), summary)})

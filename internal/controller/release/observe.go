@@ -44,7 +44,7 @@ func (p *pass) observe(ctx context.Context) (*observation, error) {
 		Desired: p.inputs.desired, Force: p.requests.force, Untidy: release.Untidy(), RollbackTarget: RollbackTarget(p.hr, release.History()),
 		Unblocked: p.requests.pass || p.m.blocker.cleared(),
 	}
-	if rival := p.rival(); rival != nil {
+	if p.hasRival() {
 		// For this HelmRelease there is nothing to drive, and nothing to uninstall.
 		seen.Observation = plan.Observation{Moved: Moved(p.hr, "")}
 		seen.hold = &hold{reason: stateErrorReason, code: readiness.CodeOwnedByAnother, message: "the Helm release " + release.Name +

@@ -172,6 +172,9 @@ func (p *pass) decide(ctx context.Context, first bool) (plan.Decision, *observat
 	if err := p.openRelease(ctx, first); err != nil {
 		return plan.Decision{}, nil, err
 	}
+	if err := p.learnStored(ctx); err != nil {
+		return plan.Decision{}, nil, err
+	}
 	if err := p.absorb(ctx); err != nil {
 		return plan.Decision{}, nil, err
 	}

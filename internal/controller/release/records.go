@@ -3,12 +3,10 @@ package release
 import (
 	"context"
 	"slices"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/release/common"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/headwaycd/headway/internal/plan"
@@ -90,25 +88,4 @@ func (p *pass) confirmHistory(ctx context.Context) error {
 		return record.ErrStale
 	}
 	return nil
-}
-
-// rival returns another HelmRelease that the Helm release belongs to. Two of them would upgrade it
-// back and forth, and deleting either would uninstall it.
-func (p *pass) rival() *helmv2.HelmRelease {
-	head := p.m.release.History().Latest()
-	if head == nil || head.Checkpoint == nil || head.Status == common.StatusUninstalled || p.m.release.Holds(head) {
-		return nil
-	}
-	holder, isRelease := strings.CutPrefix(head.Checkpoint.Holder, holderPrefix)
-	namespace, name, _ := strings.Cut(holder, "/")
-	other := p.peek(types.NamespacedName{Namespace: namespace, Name: name})
-	// Suspending a HelmRelease is how it hands its release over to another.
-	if !isRelease || other == nil || other.Spec.Suspend {
-		return nil
-	}
-	own, theirs := p.m.release.Target, TargetOf(other)
-	if theirs.Name != own.Name || theirs.StorageNamespace != own.StorageNamespace {
-		return nil
-	}
-	return other
 }

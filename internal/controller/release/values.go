@@ -8,10 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/headwaycd/headway/internal/cluster"
+	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/internal/render"
 	"github.com/headwaycd/headway/readiness"
 )
@@ -26,6 +28,9 @@ type valuesMemory struct {
 	// secrets are those of the current values and of the ones before, which may still be rolling out.
 	secrets      [2]render.Redactor
 	secretsKnown bool
+	// stored hides what the record storedIn may hold of earlier Secrets.
+	stored   render.Redactor
+	storedIn types.UID
 	// changed is set by the watches of a stuck release.
 	changed atomic.Bool
 }
@@ -128,9 +133,34 @@ func (m *memory) unwatchValues() {
 	}
 }
 
+// learnStored covers the values of the latest revision where they are not the spec's: when it is a
+// rollback or an uninstall, or will be built upon.
+func (p *pass) learnStored(ctx context.Context) error {
+	head, memory := p.m.release.History().Latest(), &p.m.values
+	if head == nil || head.UID == memory.storedIn || !render.UsesSecrets(p.hr) {
+		return nil
+	}
+	if at := head.Checkpoint; !p.hr.GetUpgrade().PreserveValues && (at == nil || at.Operation != plan.OpRollback && !at.Operation.Uninstalls()) {
+		return nil
+	}
+	rec, err := p.m.release.Load(ctx, *head)
+	if err != nil {
+		return err
+	}
+	stored, err := rec.Values()
+	if err != nil {
+		return err
+	}
+	current := render.Values{Map: p.inputs.values}
+	current.HideStored(p.hr, stored)
+	memory.stored, memory.storedIn = current.Secrets, head.UID
+	return nil
+}
+
 // redact removes the values of the release's Secrets from a text.
 func (p *pass) redact(text string) string {
-	return p.m.values.secrets[1].Redact(p.m.values.secrets[0].Redact(text))
+	memory := &p.m.values
+	return memory.stored.Redact(memory.secrets[1].Redact(memory.secrets[0].Redact(text)))
 }
 
 // describe returns the text of a cause as it may be shown. If the release's Secrets cannot be
