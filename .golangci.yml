@@ -94,6 +94,9 @@ linters:
       # Tests run programs, use seeded randomness and hold made-up credentials by design.
       - path: (^test/|_test\.go$)
         linters: [gosec]
+      # Flux's tools need core Events, and its legacy status fields blanked.
+      - text: "SA1019: .*(GetEventRecorderFor|LastAttemptedValuesChecksum|LastReleaseRevision)"
+        linters: [staticcheck]
 
 formatters:
   enable: [gofmt, goimports]

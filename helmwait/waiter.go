@@ -29,7 +29,7 @@ type Options struct {
 
 // Waiter is a [kube.Waiter]. It is safe for concurrent use.
 type Waiter struct {
-	ctx context.Context //nolint:containedctx // No method of kube.Waiter takes one.
+	ctx context.Context // No method of kube.Waiter takes one.
 	// interrupted is set once a wait has ended because of ctx.
 	interrupted *atomic.Bool
 	config      *rest.Config

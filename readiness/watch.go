@@ -27,7 +27,7 @@ type Watch struct {
 	inspected chan struct{}
 
 	mu      sync.Mutex
-	ctx     context.Context //nolint:containedctx // Feeds are opened long after the call that gave it.
+	ctx     context.Context // Feeds are opened long after the call that gave it.
 	cancel  context.CancelFunc
 	began   time.Time
 	reports []ObjectReport

@@ -68,7 +68,7 @@ func runController(ctx context.Context, flags *controllerFlags) error {
 		return err
 	}
 	recorderAs := func(name string) (record.EventRecorder, error) {
-		//nolint:staticcheck // Flux's alerts and command line read core Events with annotations.
+		// Flux's alerts and command line read core Events with annotations.
 		return notify.New(ctx, mgr.GetEventRecorderFor(name), mgr.GetScheme(), flags.eventsAddr, name, mgr.GetLogger())
 	}
 	sources, releases := flags.sources, flags.releases

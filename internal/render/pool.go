@@ -29,7 +29,7 @@ type Pool struct {
 	lanes    *lanes
 	runaways *lru.Cache
 
-	closed   context.Context //nolint:containedctx // The pool's lifetime, which ends its children.
+	closed   context.Context // The pool's lifetime, which ends its children.
 	close    context.CancelFunc
 	children sync.WaitGroup
 

@@ -140,7 +140,7 @@ func TestCancellingOrClosingEndsARenderWithATransientError(t *testing.T) {
 	pool := newPool(t, Limits{Time: time.Hour})
 	ctx, cancel := context.WithCancel(t.Context())
 	for _, step := range []struct {
-		ctx  context.Context //nolint:containedctx // A row of the table.
+		ctx  context.Context // A row of the table.
 		stop func()
 		want error
 	}{{ctx, cancel, context.Canceled}, {t.Context(), pool.Close, errClosed}} {

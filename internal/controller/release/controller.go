@@ -78,7 +78,7 @@ type Options struct {
 type controller struct {
 	Options
 	// lifetime ends the watches that outlive a pass.
-	lifetime context.Context //nolint:containedctx // See above.
+	lifetime context.Context // See above.
 	// previewing means that passes stop at their decision, and that cache reads from the API server.
 	previewing bool
 	cache      client.Reader

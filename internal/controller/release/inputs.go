@@ -145,6 +145,6 @@ func (p *pass) noteInputs() {
 	}
 	status := &p.hr.Status
 	status.LastAttemptedRevisionDigest = p.inputs.chart.OCIDigest
-	status.LastAttemptedValuesChecksum, status.LastReleaseRevision = "", 0 //nolint:staticcheck // Flux blanks these too.
+	status.LastAttemptedValuesChecksum, status.LastReleaseRevision = "", 0 // Flux blanks these too.
 	p.requests.reset = false
 }

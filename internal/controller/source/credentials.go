@@ -141,7 +141,7 @@ func (s *sources) pullSecrets(ctx context.Context, obj *sourcev1.OCIRepository) 
 // secret reads the Secret that ref names, if it names one.
 func (s *sources) secret(ctx context.Context, namespace string, ref *meta.LocalObjectReference) (*corev1.Secret, error) {
 	if ref == nil {
-		return nil, nil //nolint:nilnil // No reference is no error.
+		return nil, nil // No reference is no error.
 	}
 	var secret corev1.Secret
 	if err := s.read(ctx, namespace, ref.Name, &secret); err != nil {
