@@ -50,7 +50,11 @@ type host struct {
 	broken map[string]breakage
 }
 
-type breakage struct{ since, last time.Time }
+type breakage struct {
+	since, last time.Time
+	// began is the outage in which it first failed.
+	began *outage
+}
 
 type outage struct {
 	since, until time.Time
@@ -170,23 +174,23 @@ func (h *host) failed(req *http.Request, cause error, hostWide bool, atLeast tim
 	o.until = time.Now().Add(max(Pause(time.Since(o.since)), atLeast, time.Until(o.until)))
 	o.err = &OutageError{cause: cause, host: h, outage: o}
 	own := *o.err
-	if since := h.noteBroken(req); since.Before(o.since) {
-		own.notBefore = time.Now().Add(Pause(time.Since(since)))
+	if b := h.noteBroken(req); b.began != o {
+		own.notBefore = time.Now().Add(Pause(time.Since(b.since)))
 	}
 	return &own
 }
 
-// noteBroken returns since when a request has been failing. The caller holds h.mu.
-func (h *host) noteBroken(req *http.Request) time.Time {
+// noteBroken notes a failure in the present outage. The caller holds h.mu.
+func (h *host) noteBroken(req *http.Request) breakage {
 	b := h.broken[req.Method+req.URL.Path]
 	if time.Since(b.last) > brokenMemory {
-		b.since = time.Now()
+		b.since, b.began = time.Now(), h.outage
 	}
 	if b.last = time.Now(); h.broken == nil || len(h.broken) > maxBroken {
 		h.broken = map[string]breakage{}
 	}
 	h.broken[req.Method+req.URL.Path] = b
-	return b.since
+	return b
 }
 
 // answered ends an outage, unless the whole host is still to be left alone:

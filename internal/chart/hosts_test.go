@@ -128,7 +128,7 @@ func TestABrokenPathBacksOffThoughEachTryBeginsWithASuccess(t *testing.T) {
 				}
 			})
 		}
-		if all.Wait(); host.requests.Load() > 2000 {
+		if all.Wait(); host.requests.Load() > 1000 {
 			t.Errorf("%d requests in an hour", host.requests.Load())
 		}
 	})
