@@ -157,14 +157,16 @@ func (f *upgradeFlags) run(command *cobra.Command, args []string) error {
 
 // gather reads the values, and then the chart and the cluster side by side.
 func (f *upgradeFlags) gather(ctx context.Context, j *job.Job, chart, downloads string) (err error) {
+	j.Renderer.Warm()
 	if f.request.Values, err = job.MergeValues(&f.values); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return j.Read(ctx) })
+	group.Go(func() error { return j.Discover(ctx) })
 	group.Go(func() (err error) {
 		if f.request.Chart, err = f.locator.Locate(ctx, chart, downloads); err == nil {
-			// This has the renderer started and the chart loaded. The render reports any fault.
+			// This has the renderer load the chart. The render reports any fault.
 			_, _ = j.Renderer.Metadata(ctx, f.request.Chart.File)
 		}
 		return err

@@ -53,6 +53,13 @@ func (p *Pool) Close() {
 	p.children.Wait()
 }
 
+// Warm starts a child ahead of its first job. That job reports any fault.
+func (p *Pool) Warm() {
+	if c, err := p.take(); err == nil {
+		p.keep(c)
+	}
+}
+
 // Metadata returns a chart's Chart.yaml.
 func (p *Pool) Metadata(ctx context.Context, chart Chart) (*chartv2.Metadata, error) {
 	result, err := p.do(ctx, job{MetadataOnly: true, Request: Request{Chart: chart}})

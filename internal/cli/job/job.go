@@ -68,6 +68,12 @@ func (j *Job) Close() {
 // Read reads the release's history. It comes before any operation.
 func (j *Job) Read(ctx context.Context) error { return j.release.Refresh(ctx) }
 
+// Discover reads what the cluster serves, so that a render need not wait for that.
+func (j *Job) Discover(ctx context.Context) error {
+	_, err := j.release.Client.Discovery.Capabilities(ctx)
+	return err
+}
+
 func (j *Job) String() string { return j.release.Namespace + "/" + j.release.Name }
 
 func (j *Job) notFound() error { return fmt.Errorf("release %s was %w", j, ErrNotFound) }
