@@ -14,7 +14,10 @@ import (
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 )
 
-const memoryCheckInterval = 10 * time.Millisecond
+const (
+	memoryCheckInterval = 10 * time.Millisecond
+	gcPercent           = 50
+)
 
 // ServeIfChild returns at once, unless a Pool started this process: then it renders until the parent goes, and exits.
 // Call it first in main, and in the TestMain of any package that renders.
@@ -25,6 +28,7 @@ func ServeIfChild() {
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)   // A terminal signals the whole group, but the parent decides.
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // Helm's warnings quote values.
 	debug.SetMaxStack(maxStackBytes)
+	debug.SetGCPercent(gcPercent)
 
 	inbox := listen()
 	w := worker{ask: func(query Query) answer {
