@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
@@ -23,6 +24,14 @@ func (c *Client) AwaitChange(ctx context.Context, ref Ref, resourceVersion strin
 		return err
 	}
 	defer func() { _ = stream.Close() }()
+	// A watch says nothing of an object that went before it began.
+	if resourceVersion != "" {
+		if _, err := c.GetMetadata(ctx, ref); apierrors.IsNotFound(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
 	for events := json.NewDecoder(stream); ; {
 		var event struct {
 			Type   watch.EventType              `json:"type"`

@@ -73,6 +73,8 @@ func TestAnOrphanedReleaseIsNotDeletedFromAStaleCache(t *testing.T) {
 
 func TestDiffAllowsTheSourceThatADefinitionOffers(t *testing.T) {
 	u := newStage(t).offerFromCatalogue("anything", "")
+	u.order("first", `{}`)
+	u.see("first", says("Ready", "")) // So the definition has been accepted.
 	file := u.file("a.yaml", `{apiVersion: apps.headwaycd.io/v1alpha1, kind: `+u.kind+`, metadata: {name: a, namespace: `+u.home+`}, spec: {}}`)
 	u.shell().run("diff --own-identity --no-cross-namespace-refs -f", file).want(1, "install with chart anything")
 }

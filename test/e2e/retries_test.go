@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -228,12 +229,22 @@ func TestAnImmutableFieldFailsAtOnceAndSucceedsWhenTheObjectIsDeleted(t *testing
 }
 
 func TestAHoldThatHasEndedNoLongerShowsAsTheCause(t *testing.T) {
-	s := newStage(t)
+	s := newOwnStage(t)
+	// The ConfigMap goes between the controller's read of it and its watch.
+	deleted, proceed := context.WithCancel(t.Context())
+	defer proceed()
+	s.proxy.SetHook(func(_ context.Context, r proxy.Request) proxy.Fault {
+		if r.IsWatch() && r.Resource == "configmaps" && r.Namespace == s.ns {
+			<-deleted.Done()
+		}
+		return proxy.Fault{}
+	})
 	const values = `{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {values.yaml: "message: there"}}`
 	s.apply(values)
 	s.release("app", `{`+slowRetries+`, valuesFrom: [{kind: ConfigMap, name: values}], values: {image: "", objects: {check: `+failingPod+`}}}`)
 	s.await("app", paused)
 	s.must(local.Clientset().CoreV1().ConfigMaps(s.ns).Delete(t.Context(), "values", metav1.DeleteOptions{}))
+	proceed()
 	s.await("app", blocked("ValuesMissing"))
 	s.apply(values)
 	if hr := s.await("app", paused); blocked("ValuesMissing")(hr) || hr.Status.Failures != 1 {
