@@ -12,12 +12,18 @@ import (
 	"github.com/headwaycd/headway/test/rig"
 )
 
-// atHome returns a stage for the tenant's namespace.
-func (u *tenant) atHome() *stage { return &stage{t: u.t, ns: u.home} }
+// readyApplication orders the Application "a", and returns its tenant, a stage for its namespace and its release's name.
+func (s *stage) readyApplication() (u *tenant, home *stage, release string) {
+	s.t.Helper()
+	u = s.offerFromCatalogue("anything", "")
+	u.order("a", `{}`)
+	u.see("a", says("Ready", ""))
+	return u, u.in(u.home), u.releaseName("a")
+}
 
 func TestATenantAsksForAnotherAttemptAndNoHookRunsAgain(t *testing.T) {
 	u := newStage(t).offer("app", "timeout: 1h, "+slowRetries)
-	home, name := u.atHome(), u.releaseName("shop")
+	home, name := u.in(u.home), u.releaseName("shop")
 	u.order("shop", `{image: "", hooks: {migrate: {events: pre-install}}, objects: {check: `+failingPod+`}}`)
 	again := func(token string, attempts int, check appCheck) *v1alpha1.Application {
 		u.annotate("shop", `{reconcile.fluxcd.io/requestedAt: `+token+`}`)
@@ -38,10 +44,7 @@ func TestATenantAsksForAnotherAttemptAndNoHookRunsAgain(t *testing.T) {
 }
 
 func TestASuspendedApplicationWaitsEvenWhenItIsDeletedInTheForeground(t *testing.T) {
-	u := newStage(t).offerFromCatalogue("anything", "")
-	home, name := u.atHome(), u.releaseName("a")
-	u.order("a", `{}`)
-	u.see("a", says("Ready", ""))
+	u, home, name := newStage(t).readyApplication()
 	home.patch(name, `spec: {suspend: true}`)
 	// The garbage collector does this, but learns of a new kind only after half a minute.
 	home.delete(name)
@@ -53,10 +56,7 @@ func TestASuspendedApplicationWaitsEvenWhenItIsDeletedInTheForeground(t *testing
 }
 
 func TestAnOrphanedReleaseIsNotDeletedFromAStaleCache(t *testing.T) {
-	u := newOwnStage(t).offerFromCatalogue("anything", "")
-	home, name := u.atHome(), u.releaseName("a")
-	u.order("a", `{}`)
-	u.see("a", says("Ready", ""))
+	u, home, name := newOwnStage(t).readyApplication()
 	// The release is orphaned, as the garbage collector would, after the controller has decided to delete it.
 	u.proxy.SetHook(func(_ context.Context, r proxy.Request) proxy.Fault {
 		if r.Verb == "delete" && r.Resource == "helmreleases" {

@@ -125,7 +125,7 @@ func TestNoFixedValueAndNoSecretValueReachesATenant(t *testing.T) {
 	u.order("a", `{licence: own-value, db: {password: own-value}, fail: "leak {{ .Values.licence }} {{ b64enc .Values.licence }} {{ .Values.db.password }}"}`)
 
 	status := fmt.Sprint(u.see("a", says("Stalled", "leak [fixed] [fixed]")).Status)
-	status += u.atHome().awaitEvent("InstallFailed")
+	status += u.in(u.home).awaitEvent("InstallFailed")
 	for _, value := range []string{licence, base64.StdEncoding.EncodeToString([]byte(licence)), password, "own-value"} {
 		if strings.Contains(status, value) {
 			t.Errorf("%s is in %s", value, status)
