@@ -7,6 +7,9 @@ PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 # Build as releases are built. With cgo, kustomize's plugin loader makes the linker keep every method, and the binary grows by half.
 export CGO_ENABLED ?= 0
 
+# The linter caches findings with their absolute paths. Another checkout's would match no exclusion here, so each has its own cache.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+
 .PHONY: help demo dev test soak bench lint generate dist programs
 
 help: ## List the targets.
