@@ -22,8 +22,9 @@ dev: ## Run a local cluster and the controller until Ctrl-C, and print its KUBEC
 	@go build -o bin/demo ./test/demo && exec bin/demo -dev
 
 # Tests mostly wait for a cluster, so more of them run at once than there are cores.
+# They run a binary whose source they do not import, so a cached result could be of other code.
 test: programs ## Run the tests. ARGS go to go test.
-	go test -parallel 8 -timeout 15m $(ARGS) ./...
+	go test -count 1 -parallel 8 -timeout 15m $(ARGS) ./...
 
 soak: programs ## Try every fault point and long random sequences, on a controller with the race detector.
 	CGO_ENABLED=1 go build -race -o bin/headway-race ./cmd/headway
