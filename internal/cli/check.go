@@ -128,7 +128,7 @@ func printCheck(out io.Writer, report *checkReport, changing int) error {
 		}
 		rows = append(rows, []screen.Cell{{Text: r.Namespace}, {Text: r.Name}, action, {Text: r.Reason}})
 	}
-	table := screen.Table{Screen: screen.New(out)}
+	table := screen.Table{Screen: screen.New(out), Wrap: true}
 	if err := table.Print(rows...); err != nil {
 		return err
 	}

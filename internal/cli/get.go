@@ -199,6 +199,6 @@ func cells(summary inquiry.Summary, now time.Time) []screen.Cell {
 	return []screen.Cell{
 		text(summary.Namespace), text(qualifiedName(summary)), {Text: string(summary.Verdict), Style: style}, text(summary.Cause),
 		number(summary.Attempts), text(retry), text(summary.Chart), text(summary.Version), number(int64(summary.Revision)),
-		text(duration.HumanDuration(max(now.Sub(summary.Created), 0))), {Text: summary.Message},
+		text(duration.HumanDuration(max(now.Sub(summary.Created), 0))), {Text: cmp.Or(summary.Chain, summary.Message)},
 	}
 }

@@ -38,6 +38,7 @@ func TestGetListsVerdictsCausesAndRetries(t *testing.T) {
 		t.Errorf("get lists %q, want %q", got.String(), want)
 	}
 	sh.run("get -A -o wide good").want(0, "NAMESPACE", sh.ns, "hr/good", "1.0.0").without("hr/stuck")
+	sh.run("get stuck").want(0, "   Deployment "+sh.ns+"/stuck -> Pod").without("Running 'install'")
 	sh.run("get --helm").want(0, "helm/good")
 	sh.run("get nothing").want(2, "not found")
 	sh.run("watch hopeless").want(3, "terminal")

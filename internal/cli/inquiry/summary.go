@@ -58,6 +58,8 @@ type Summary struct {
 	// Cause is a cause code, or else the reason of the Ready condition.
 	Cause   string `json:"cause,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Chain leads down to the root cause, if one is known.
+	Chain string `json:"chain,omitempty"`
 	// Attempts counts those at the current spec that have failed or are under way.
 	Attempts  int64     `json:"attempts,omitempty"`
 	NextRetry time.Time `json:"nextRetry,omitzero"`
@@ -109,6 +111,9 @@ func summarizeRelease(hr *helmv2.HelmRelease) Summary {
 	if summary.Verdict == Ready || summary.Verdict == Suspended {
 		return summary
 	}
+	if blocked := apimeta.FindStatusCondition(status.Conditions, v1alpha1.BlockedCondition); blocked != nil {
+		summary.Chain = blocked.Message
+	}
 	if summary.Attempts = status.Failures; plan.InFlight(hr) && ready.Status != metav1.ConditionFalse {
 		summary.Attempts++
 	}
@@ -142,13 +147,13 @@ func summarizeApplication(app *v1alpha1.Application) Summary {
 	summary.Message, summary.Attempts = ready.Message, status.Failures
 	blocked := apimeta.FindStatusCondition(status.Conditions, v1alpha1.BlockedCondition)
 	if blocked != nil {
-		summary.Cause = blocked.Reason
+		summary.Cause, summary.Chain = blocked.Reason, blocked.Message
 	} else if ready.Status == metav1.ConditionFalse {
 		summary.Cause = ready.Reason
 	}
 	switch {
 	case ready.Status == metav1.ConditionTrue:
-		summary.Verdict, summary.Cause, summary.Attempts = Ready, "", 0
+		summary.Verdict, summary.Cause, summary.Chain, summary.Attempts = Ready, "", "", 0
 	case ready.Reason == v1alpha1.ReasonSuspended:
 		summary.Verdict, summary.Cause = Suspended, ""
 	case apimeta.IsStatusConditionTrue(status.Conditions, meta.StalledCondition):

@@ -72,6 +72,20 @@ func TestATableGivesUpColumnsBeforeItWraps(t *testing.T) {
 	}
 }
 
+func TestAWrappingTableKeepsItsLastColumnWhole(t *testing.T) {
+	for width, want := range map[int]string{
+		0:  "web   the values differ from those of revision 7\n",
+		40: "web   the values differ from those of\n      revision 7\n",
+		30: "web\n   the values differ from\n   those of revision 7\n",
+	} {
+		var out strings.Builder
+		table := Table{Screen: terminal(&out, width, 0), Wrap: true}
+		if err := table.Print([]Cell{{Text: "web"}, {Text: "the values differ from those of revision 7"}}); err != nil || out.String() != want {
+			t.Errorf("at width %d it prints (%v)\n%s\nwant\n%s", width, err, &out, want)
+		}
+	}
+}
+
 func TestALiveViewLogsOnlyNewsInAPipe(t *testing.T) {
 	var out strings.Builder
 	view := NewLive(New(&out))

@@ -12,6 +12,8 @@ const (
 	gutter = 3
 	// narrowestLast is the least room in which a table's last column is still worth showing.
 	narrowestLast = 12
+	// narrowestWrap is the least room in which it is wrapped beside the others, and not under them.
+	narrowestWrap = 30
 )
 
 // Cell is anyone's text, and how to show it.
@@ -27,6 +29,8 @@ type Table struct {
 	// enough, leaves out the columns in Optional, in that order.
 	Fit      bool
 	Optional []int
+	// Wrap instead shows the whole of the last column, on as many lines as the terminal needs.
+	Wrap bool
 
 	widths []int
 }
@@ -63,7 +67,10 @@ func (t *Table) Print(rows ...[]Cell) error {
 				line += t.Screen.Paint(cell.Style, cell.Text) + strings.Repeat(" ", t.widths[i]+gutter-runewidth.StringWidth(cell.Text))
 			}
 		}
-		if !slices.Contains(hidden, last) {
+		switch {
+		case t.Wrap && t.Screen.Width() > 0:
+			line = t.withWrapped(line, row[last])
+		case !slices.Contains(hidden, last):
 			line += t.Screen.Paint(row[last].Style, Cut(row[last].Text, room))
 		}
 		text.WriteString(strings.TrimRight(line, " ") + "\n")
@@ -72,15 +79,30 @@ func (t *Table) Print(rows ...[]Cell) error {
 	return err
 }
 
+// lastStart returns how far from the left the last column begins.
+func (t *Table) lastStart() (start int) {
+	for _, width := range t.widths[:len(t.widths)-1] {
+		start += width + gutter
+	}
+	return start
+}
+
+// withWrapped ends a row with its last cell.
+func (t *Table) withWrapped(line string, cell Cell) string {
+	indent := strings.Repeat(" ", t.lastStart())
+	if t.Screen.Width()-len(indent) < narrowestWrap {
+		indent = strings.Repeat(" ", gutter)
+		line = strings.TrimRight(line, " ") + "\n" + indent
+	}
+	return line + t.Screen.Paint(cell.Style, strings.Join(Wrap(cell.Text, t.Screen.Width()-len(indent)), "\n"+indent))
+}
+
 // layout returns the columns to leave out, and the room for the last, which is zero for no limit.
 func (t *Table) layout() (hidden []int, room int) {
-	room, last := t.Screen.Width(), len(t.widths)-1
-	if !t.Fit || room == 0 {
+	if !t.Fit || t.Screen.Width() == 0 {
 		return nil, 0
 	}
-	for _, width := range t.widths[:last] {
-		room -= width + gutter
-	}
+	room, last := t.Screen.Width()-t.lastStart(), len(t.widths)-1
 	needed := min(narrowestLast, t.widths[last])
 	for _, column := range t.Optional {
 		switch {
