@@ -82,7 +82,9 @@ func (s *scene) invalidImage(r *run) *Cause {
 	if !s.of(podKind) && s.last.podSpec().container(r.Name).Image == r.spec.Image {
 		verdict = Terminal
 	}
-	return r.cause(CodeImageNameInvalid, verdict, "has the invalid image reference %q", r.spec.Image)
+	cause := r.cause(CodeImageNameInvalid, verdict, "has the invalid image reference %q", r.spec.Image)
+	cause.Image = r.spec.Image
+	return cause
 }
 
 // pullError returns the registry's answer, which older kubelets leave out while they back off.

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +39,7 @@ func (s *scene) diagnose(o *object) *Cause {
 	if cause != nil && cause.Verdict != Progressing {
 		return cause
 	}
-	return cmp.Or(s.stalePod(old), s.createFailure(o, len(current) == 0), s.evictions(o, pods), cause)
+	return cmp.Or(s.lingeringPod(o, pods), s.stalePod(o, old), s.createFailure(o, len(current) == 0), s.evictions(o, pods), cause)
 }
 
 func ended(pod *object) bool {
@@ -163,9 +164,33 @@ func anonymous(cause *Cause, pod *object) *Cause {
 	return cause
 }
 
+// lingeringPod finds a Pod that does not go, if the workload makes its successor only afterwards.
+func (s *scene) lingeringPod(o *object, pods []*object) *Cause {
+	if !s.of(statefulSetKind, daemonSetKind) && o.spec.Strategy.Type != "Recreate" {
+		return nil
+	}
+	// A Deployment does not wait for a Pod whose containers have ended.
+	i := slices.IndexFunc(pods, func(pod *object) bool { return s.lingers(pod) && (!ended(pod) || s.of(statefulSetKind)) })
+	if i < 0 {
+		return nil
+	}
+	pod := pods[i]
+	s.examine(pod, nil)
+	cause := because(CodeNodeTrouble, Blocked, fmt.Sprintf("it has been deleted, but its node %q does not stop it", pod.podSpec().NodeName))
+	if len(pod.Finalizers) > 0 {
+		cause = s.deletion(pod)
+	}
+	return anonymous(cause.from(pod.ref), pod)
+}
+
+// lingers reports whether a deleted Pod has outstayed its grace period, at whose end its deletionTimestamp lies.
+func (s *scene) lingers(pod *object) bool {
+	return pod.deleting() && s.past(pod.DeletionTimestamp.Add(deletionGrace))
+}
+
 // stalePod finds the Pod that a StatefulSet will not replace until it is ready, which it will never be.
-func (s *scene) stalePod(old []*object) *Cause {
-	if !s.of(statefulSetKind) {
+func (s *scene) stalePod(o *object, old []*object) *Cause {
+	if !s.of(statefulSetKind) || o.spec.PodManagement == "Parallel" {
 		return nil
 	}
 	for _, pod := range old {

@@ -58,6 +58,7 @@ func TestUnscheduledPodsNameWhatKeepsThemOffTheNodes(t *testing.T) {
 		{"autoscaler gave up", stuck("3 Insufficient cpu", event("pod-uid", "1", "TriggeredScaleUp", ""), event("pod-uid", "2", "NotTriggerScaleUp", "")), "Blocked InsufficientCapacity", ""},
 		{"own old Pod", stuck("3 node(s) didn't have free ports for the requested pod ports"), "Blocked PlacementConflict", ""},
 		{"own old Pod leaving", stuck("3 node(s) didn't match pod anti-affinity rules", leaving), "Progressing PlacementConflict", ""},
+		{"own old Pod does not leave", stuck("3 node(s) didn't match pod anti-affinity rules", aged(leaving)), "Blocked PlacementConflict", ""},
 		{"unknown text", stuck("3 node(s) were moody"), "Blocked Unschedulable", "were moody"},
 		{"gate", of(deployment, pod("schedulingGates: [{name: queue}]", "", "")), "Blocked SchedulingGated", "queue"},
 		{"scheduler slow", of(deployment, pod("schedulerName: other", "", "")), "Progressing SchedulerAbsent", "other"},
@@ -120,6 +121,8 @@ func TestPodsThatDoNotStartNameWhatTheyLack(t *testing.T) {
 		{"other mount failure", creating(event("pod-uid", "1", "FailedMount", "mount failed for pod-uid")), "Blocked VolumeMountFailed", "mount failed for *"},
 		{"volume moving", creating(held), "Progressing VolumeAttachFailed", "Multi-Attach"},
 		{"volume held", of(deployment, aged(waitingPod("ContainerCreating", "")), held), "Blocked VolumeAttachFailed", ""},
+		{"volume held, another attached", creating(held, event("pod-uid", "2", "SuccessfulAttachVolume", `AttachVolume.Attach succeeded for volume "other" `)), "Progressing VolumeAttachFailed", "Multi-Attach"},
+		{"volume moved", creating(held, event("pod-uid", "2", "SuccessfulAttachVolume", `AttachVolume.Attach succeeded for volume "pv" `)), "Progressing PodStarting", ""},
 		{"sandbox", creating(event("pod-uid", "1", "FailedCreatePodSandBox", "sandbox "+strings.Repeat("ab", 32)+": no IP")), "Blocked NodeTrouble", "sandbox *: no IP"},
 		{"pulling after a late Secret", creating(unmounted, event("pod-uid", "2", "Pulling", `Pulling image "web:2"`)), "Progressing ImagePulling", "web:2"},
 		{"invalid image", waits("InvalidImageName", ""), "Terminal ImageNameInvalid", "web:2"},
@@ -185,5 +188,20 @@ func TestOnlyPodsOfTheCurrentRevisionAreJudged(t *testing.T) {
 		{"generation not observed", of(strings.Replace(deployment, "generation: 1,", "generation: 2,", 1), broken), "Progressing RollingOut", ""},
 		{"old DaemonSet Pod", of(workload("DaemonSet", "", "desiredNumberScheduled: 1, currentNumberScheduled: 1"), old), "Progressing RollingOut", ""},
 		{"old StatefulSet Pod", of(workload("StatefulSet", "", "replicas: 1, updateRevision: new"), strings.ReplaceAll(old, "x7k2p", "0")), "Blocked StalePod", "until it is deleted"},
+		{"old Pod of a parallel StatefulSet", of(workload("StatefulSet", "podManagementPolicy: Parallel", "replicas: 1, updateRevision: new"), strings.ReplaceAll(old, "x7k2p", "0")), "Progressing RollingOut", ""},
+	})
+}
+
+func TestAPodThatDoesNotGoIsNamedIfItsSuccessorWaitsForThat(t *testing.T) {
+	leaving := strings.NewReplacer("x7k2p", "0", "creationTimestamp", "deletionTimestamp").Replace(runningPod("", ""))
+	held := strings.Replace(aged(leaving), "uid: pod-uid", "uid: pod-uid, finalizers: [example.com/hold]", 1)
+	set := workload("StatefulSet", "", "replicas: 1")
+	expect(t, []expectation{
+		{"within its time", of(set, leaving), "Progressing RollingOut", ""},
+		{"on a dead node", of(set, aged(leaving)), "Blocked NodeTrouble", `its node "a" does not stop it`},
+		{"held", of(set, held), "Blocked DeletionStuck", "example.com/hold"},
+		{"DaemonSet", of(workload("DaemonSet", "", "desiredNumberScheduled: 1"), aged(leaving)), "Blocked NodeTrouble", ""},
+		{"Recreate", of(workload("Deployment", "strategy: {type: Recreate}", ""), aged(leaving)), "Blocked NodeTrouble", ""},
+		{"a rolling update does not wait", of(deployment, aged(leaving)), "Progressing RollingOut", ""},
 	})
 }

@@ -2,10 +2,12 @@ package readiness
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -134,6 +136,9 @@ func notFound(ref Ref, status *metav1.Status) *Cause {
 		return because(CodeNamespaceMissing, Blocked, "it does not exist", namespace).until(namespace, Exists)
 	case status.Details.Name == "" || hasCause(status, metav1.CauseTypeUnexpectedServerResponse):
 		return unservedKind(ref)
+	case ref.Group == rbacv1.GroupName && strings.HasSuffix(ref.Kind, "Binding"):
+		// The check against escalation reads the role, and passes on its absence.
+		return because(CodeObjectMissing, Blocked, fmt.Sprintf("the role %q that it binds does not exist", status.Details.Name))
 	}
 	return because(CodeObjectMissing, Blocked, "it does not exist").until(ref, Exists)
 }

@@ -35,6 +35,11 @@ func (s *scene) plainJob(o *object) outcome {
 	return outcome{cause: s.unfinished(o, CodeJobRunning)}
 }
 
+// mayHaveExpired reports whether a Job that is absent can have been removed by its TTL, which spares an unfinished one.
+func mayHaveExpired(job *object) bool {
+	return job != nil && job.spec.TTL != nil && (!job.final || succeeded(job) || failure(job) != "")
+}
+
 // expiredJob judges a Job that its TTL may have removed.
 func (s *scene) expiredJob() outcome {
 	if failure(s.last) != "" {

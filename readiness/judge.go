@@ -43,7 +43,7 @@ func (s *scene) judgeGoal() outcome {
 		return outcome{cause: because(CodeReconciling, Progressing, "it has not been read yet")}
 	case s.Goal == Complete:
 		return outcome{cause: s.hook()}
-	case s.absent && s.Goal == Ready && s.of(jobKind) && s.last != nil && s.last.spec.TTL != nil:
+	case s.absent && s.Goal == Ready && s.of(jobKind) && mayHaveExpired(s.last):
 		return s.expiredJob()
 	case s.absent:
 		return outcome{cause: because(CodeObjectMissing, Blocked, "it does not exist").until(s.Ref, Exists)}

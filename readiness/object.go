@@ -18,6 +18,8 @@ type object struct {
 	status status
 	// hasStatus reports whether anything has been written to the status.
 	hasStatus bool
+	// final reports that this is the state in which the object was deleted.
+	final bool
 	// standing is the verdict of kstatus or of a health check. Only kinds that are targets have one.
 	standing standing
 	extras
@@ -74,6 +76,7 @@ type spec struct {
 	Selector         *metav1.LabelSelector `json:"selector"`
 	Strategy         strategy              `json:"strategy"`
 	UpdateStrategy   strategy              `json:"updateStrategy"`
+	PodManagement    string                `json:"podManagementPolicy"`
 	Type             string                `json:"type"`
 	ClusterIP        string                `json:"clusterIP"`
 	ExternalIPs      []string              `json:"externalIPs"`

@@ -15,6 +15,7 @@ const attachGrace = time.Minute
 
 var (
 	missingObject = pattern(`\b(secret|configmap)s? "([^"]+)" not found`)
+	volumeMention = pattern(`for volume "[^"]*"`)
 	identifiers   = pattern(`\b[0-9a-f]{64}\b`)
 )
 
@@ -24,6 +25,9 @@ func (s *scene) podCause(pod *object) *Cause {
 		return s.unscheduled(pod)
 	}
 	if cause := s.containers(pod); cause != nil {
+		if cause.Verdict == Progressing {
+			return cmp.Or(sidecarRunning(pod), cause)
+		}
 		return cause
 	}
 	if creating(pod) {
@@ -62,8 +66,8 @@ func (s *scene) beingCreated(pod *object) *Cause {
 	case pod.holds("PodReadyToStartContainers"):
 	case event.Reason == "FailedMount" || event.Reason == "FailedMapVolume":
 		return cmp.Or(s.absentVolume(pod), s.attachFailure(pod), mountFailure(event.Message), starting)
-	case event.Reason == "FailedAttachVolume":
-		return s.attachFailure(pod)
+	case event.Reason == "FailedAttachVolume" || event.Reason == "SuccessfulAttachVolume":
+		return cmp.Or(s.attachFailure(pod), starting)
 	case event.Reason == "FailedCreatePodSandBox" || event.Reason == "NetworkNotReady" || event.Reason == "NodeNotReady":
 		return because(CodeNodeTrouble, Blocked, identifiers().ReplaceAllString(event.Message, "*"))
 	case event.Reason == "":
@@ -147,12 +151,18 @@ func mountFailure(message string) *Cause {
 	return because(CodeVolumeMountFailed, Blocked, message)
 }
 
+// attachFailure goes volume by volume, since Kubernetes says only once that another node holds one.
 func (s *scene) attachFailure(pod *object) *Cause {
-	event := s.latestEvent(pod, "FailedAttachVolume", "SuccessfulAttachVolume")
-	if event.Reason != "FailedAttachVolume" {
-		return nil
+	attached := map[string]bool{}
+	for _, event := range s.events(pod) {
+		switch volume := volumeMention().FindString(event.Message); {
+		case event.Reason == "SuccessfulAttachVolume":
+			attached[volume] = true
+		case event.Reason == "FailedAttachVolume" && !attached[volume]:
+			return because(CodeVolumeAttachFailed, s.slowUntil(pod.CreationTimestamp.Add(attachGrace)), event.Message)
+		}
 	}
-	return because(CodeVolumeAttachFailed, s.slowUntil(pod.CreationTimestamp.Add(attachGrace)), event.Message)
+	return nil
 }
 
 func (s *scene) initRunning(pod *object) *Cause {
@@ -172,12 +182,18 @@ func (s *scene) initRunning(pod *object) *Cause {
 
 func sidecarRunning(pod *object) *Cause {
 	all := pod.status.Containers
-	finished := slices.IndexFunc(all, func(c containerStatus) bool { return c.State.Terminated != nil && c.State.Terminated.ExitCode == 0 })
+	finished := slices.IndexFunc(all, func(c containerStatus) bool {
+		return c.State.Terminated != nil && (c.State.Terminated.ExitCode == 0 || pod.podSpec().RestartPolicy == "Never")
+	})
 	running := slices.IndexFunc(all, func(c containerStatus) bool { return c.State.Running != nil })
 	if finished < 0 || running < 0 || pod.podSpec().RestartPolicy == "Always" {
 		return nil
 	}
-	return because(CodeSidecarRunning, Blocked, fmt.Sprintf("container %q has finished, but container %q is still running", all[finished].Name, all[running].Name))
+	how := "finished"
+	if exit := all[finished].State.Terminated; exit.ExitCode != 0 {
+		how = "exited with " + exitText(exit)
+	}
+	return because(CodeSidecarRunning, Blocked, fmt.Sprintf("container %q has %s, but container %q is still running", all[finished].Name, how, all[running].Name))
 }
 
 func (s *scene) gated(pod *object) *Cause {

@@ -38,6 +38,9 @@ type Cause struct { //nolint:errname // It is part of a report first, and an err
 	// Blocker, if set, is a target whose being met makes another try worthwhile. It can be met while the fault
 	// lasts, so it is no substitute for backing off.
 	Blocker *Target `json:"blocker,omitempty"`
+	// Image is the reference, if the code is CodeImageNameInvalid. The verdict is then Terminal if the workload's
+	// template has it, and only the caller can tell whether admission put it there.
+	Image string `json:"-"`
 }
 
 // Bounds, in bytes, on a detail and on a whole message.

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/headwaycd/headway/readiness"
 	"github.com/headwaycd/headway/test/cluster"
@@ -205,6 +207,15 @@ func TestHooksAreJudgedByTheirOutcome(t *testing.T) {
 			target.Observed = []byte(`{"spec": {"ttlSecondsAfterFinished": 0}}`)
 			s.watch(target).says("Done", "ttlSecondsAfterFinished")
 		},
+		"a plain Job with a TTL, deleted while it runs": func(s *site) {
+			target := s.apply(job("ttlSecondsAfterFinished: 0", "Never", "sim.test/hold"))
+			w := s.watch(target).says("Progressing")
+			s.delete(target.Ref)
+			w.says("Blocked ObjectMissing").neverSaid("Done")
+		},
+		"a failure beside a sidecar": func(s *site) {
+			s.watch(s.hook(job("", "Never", "sim.test/exit-3", "sim.test/serve"))).says("Blocked SidecarRunning", "code 3")
+		},
 		"an OnFailure Job keeps its exit code": func(s *site) {
 			w := s.watch(s.hook(job("backoffLimit: 1", "OnFailure", "sim.test/exit-7"))).says("Failed HookFailed", "code 7")
 			if !w.Report().Objects[0].Started {
@@ -308,5 +319,22 @@ rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [
 				served.says("Done")
 			}
 		},
+	})
+}
+
+func TestABindingOfAMissingRoleNamesTheRole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.restrict(`{apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: ["*"]}`)
+	config := local.Config()
+	config.Impersonate.UserName = "tenant"
+	binding := &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "app"}, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "reader"}}
+	cluster.Eventually(t, func() error {
+		_, err := kubernetes.NewForConfigOrDie(config).RbacV1().RoleBindings(s.ns).Create(t.Context(), binding, metav1.CreateOptions{})
+		cause := readiness.ExplainError(readiness.Ref{Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Namespace: s.ns, Name: "app"}, err)
+		if cause == nil || cause.Blocker != nil || !strings.Contains(cause.Error(), `the role "reader" that it binds does not exist`) {
+			return fmt.Errorf("%w is explained as %w", err, cause)
+		}
+		return nil
 	})
 }

@@ -64,7 +64,7 @@ func (s *scene) noNode(reasons string) *Cause {
 	case containsAny(reasons, "anti-affinity rules", "didn't have free ports", "ReadWriteOncePod"):
 		code = CodePlacementConflict
 		// Pods that are being deleted hold their place until they are gone.
-		if pods, _ := s.pods(s.last); slices.ContainsFunc(pods, (*object).deleting) {
+		if pods, _ := s.pods(s.last); slices.ContainsFunc(pods, func(pod *object) bool { return pod.deleting() && !s.lingers(pod) }) {
 			verdict = Progressing
 		}
 	case containsAny(reasons, "Insufficient ", "Too many pods"):

@@ -136,6 +136,7 @@ func (w *Watch) release(t *tracked, previous []*subscription) {
 func (w *Watch) receive(sub *subscription, c change) {
 	if c.deleted {
 		// The last state can hold an outcome that no earlier event showed.
+		c.one.final = true
 		w.receive(sub, change{one: c.one})
 	}
 	w.update(func() {

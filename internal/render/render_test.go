@@ -230,6 +230,21 @@ func TestSchemaReferencesStayInsideTheChart(t *testing.T) {
 	mustFail(t, shared, referring("schemas/a.json#/$defs/a"), Schema, "want integer")
 }
 
+func TestASchemaThatIsNotFetchedFailsNoValue(t *testing.T) {
+	t.Parallel()
+	const remote = `{"$ref": "urn:example:a"}`
+	for _, schema := range []string{
+		`{"oneOf": [` + remote + `, {"type": "object"}]}`, `{"not": ` + remote + `}`, `{"anyOf": [{"not": ` + remote + `}, {"type": "null"}]}`,
+		`{"allOf": [` + remote + `], "unevaluatedProperties": false}`,
+	} {
+		request := install(writeChart(t, files{"values.schema.json": `{"properties": {"b": {"type": "string"}, "a": ` + schema + `}}`}))
+		request.Values = map[string]any{"a": map[string]any{"key": "text"}}
+		mustRender(t, shared, request)
+		request.Values["b"] = true
+		mustFail(t, shared, request, Schema, "want string")
+	}
+}
+
 func TestLargestFilesRankChartFilesAndOutput(t *testing.T) {
 	t.Parallel()
 	result := mustRender(t, shared, install(writeChart(t, files{"docs/big.png": strings.Repeat("x", 900), "templates/a.yaml": `{{ repeat 500 "#" }}`})))

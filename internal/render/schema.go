@@ -74,10 +74,31 @@ func (s *valuesSchema) check(values map[string]any) string {
 		return ""
 	}
 	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		if len(s.unfetched) > 0 && !certain(invalid) {
+			return ""
+		}
 		sortCauses(invalid)
 	}
 	return strings.TrimPrefix(err.Error(), "jsonschema validation failed with '"+schemaURL+"#'\n")
 }
+
+// certain reports whether a fault would remain with the real schemas in place of those that accept
+// every value. Some keywords fail on too much acceptance.
+func certain(err *jsonschema.ValidationError) bool {
+	switch fault := err.ErrorKind.(type) {
+	case *kind.Not:
+		return false
+	case *kind.OneOf:
+		return len(fault.Subschemas) == 0 && !slices.ContainsFunc(err.Causes, uncertain)
+	case *kind.AnyOf:
+		return !slices.ContainsFunc(err.Causes, uncertain)
+	case *kind.FalseSchema:
+		return !strings.Contains(err.SchemaURL, "/unevaluated")
+	}
+	return len(err.Causes) == 0 || slices.ContainsFunc(err.Causes, certain)
+}
+
+func uncertain(err *jsonschema.ValidationError) bool { return !certain(err) }
 
 // sortCauses makes the same fault give the same text: the validator walks maps in random order.
 func sortCauses(err *jsonschema.ValidationError) {

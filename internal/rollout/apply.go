@@ -179,6 +179,8 @@ func (x *run) watchObjects(ctx context.Context) error {
 		targets[i].Ref = object.ref
 		if x.applied != nil {
 			targets[i].Observed = x.applied[object.index]
+		} else {
+			targets[i].Observed = x.expiry(object)
 		}
 		options.Release = append(options.Release, object.ref)
 	}
@@ -189,5 +191,17 @@ func (x *run) watchObjects(ctx context.Context) error {
 		}
 	}
 	x.startWatch(x.key(forStep), targets, options)
+	for i, object := range objects {
+		x.wait.targets[i].Observed = x.expiry(object)
+	}
 	return nil
+}
+
+// expiry tells readiness that a Job, if it is absent, has been removed by its TTL. After a failure
+// that proves nothing, since the Job may be what failed.
+func (x *run) expiry(object placed) []byte {
+	if x.at.Failure != nil {
+		return nil
+	}
+	return timeToLive(object)
 }

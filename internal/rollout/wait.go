@@ -3,8 +3,11 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/headwaycd/headway/internal/record"
@@ -155,7 +158,17 @@ func (x *run) await(ctx context.Context) (*Wait, error) {
 	case pending(report.Verdict):
 		return nil, x.timedOut(report.Cause)
 	}
-	return nil, report.Cause
+	failure := asFailure(report.Cause)
+	if image := report.Cause.Image; image != "" && !x.renders(image) {
+		failure.Verdict = readiness.Blocked // An admission policy rewrote it, and may be corrected.
+	}
+	return nil, failure
+}
+
+// renders reports whether the revision's manifest or one of its hooks holds a text.
+func (x *run) renders(text string) bool {
+	return strings.Contains(x.record.Manifest, text) ||
+		slices.ContainsFunc(x.record.Hooks, func(hook *releasev1.Hook) bool { return strings.Contains(hook.Manifest, text) })
 }
 
 // inspect reads afresh those of the watch's targets that are not done.
@@ -163,9 +176,14 @@ func (r *Release) inspect(ctx context.Context) readiness.Report {
 	var open []readiness.Target
 	watched := r.wait.watch.Report()
 	for i, object := range watched.Objects {
-		if object.Verdict != readiness.Done {
-			open = append(open, r.wait.targets[i])
+		target := r.wait.targets[i]
+		if object.Verdict == readiness.Done {
+			continue
 		}
+		if object.Cause.Code == readiness.CodeObjectMissing {
+			target.Observed = nil // The watch knows that no TTL removed it.
+		}
+		open = append(open, target)
 	}
 	report := r.Client.Observer.Inspect(ctx, open, r.wait.options)
 	if report.Verdict == readiness.Progressing && watched.Verdict == readiness.Blocked {

@@ -120,3 +120,15 @@ func TestARenameJustAfterTheFirstRecordLeavesNothingUnderTheOldName(t *testing.T
 	s.wantHistory("renamed", "1:deployed")
 	s.wantHistory("app", "")
 }
+
+func TestAJobThatItsTTLRemovedIsNotMissedAfterARestart(t *testing.T) {
+	s := newOwnStage(t)
+	s.release("app", `{timeout: 1h, values: {image: "sim.test/hold:v1", objects: {job: "{apiVersion: batch/v1, kind: Job, metadata: {name: seed},
+		spec: {ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: seed, image: seed}]}}}}"}}}`)
+	s.awaitStarts("seed", 1)
+	s.await("app", func(*helmv2.HelmRelease) bool { return s.job("seed") == nil })
+	s.restart()
+	local.Kubelet().Release(s.ns, "app")
+	s.awaitFirstRevision("app")
+	s.wantStarts("seed", 1)
+}

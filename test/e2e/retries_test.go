@@ -9,6 +9,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/test/cluster/proxy"
@@ -109,6 +110,16 @@ func TestATerminalReleaseStallsAfterOneAttemptAndThenIsSilent(t *testing.T) {
 func TestAnInvalidImageNameIsNotTerminalAfterALookup(t *testing.T) {
 	s := newStage(t)
 	s.release("app", `{`+slowRetries+`, values: {image: "Not An Image", objects: {k: "# {{ lookup \"v1\" \"Secret\" .Release.Namespace \"key\" | len }}"}}}`)
+	s.await("app", paused, blocked("ImageNameInvalid"))
+}
+
+func TestAnInvalidImageNameIsNotTerminalIfTheChartDoesNotHaveIt(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{`+slowRetries+`, values: {image: "sim.test/unready:v1"}}`)
+	s.awaitField(deploymentsResource, "app", "{.metadata.name}", "app")
+	rewrite := []byte(`{"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "/mirror"}]}}}}`)
+	_, err := local.Clientset().AppsV1().Deployments(s.ns).Patch(t.Context(), "app", types.StrategicMergePatchType, rewrite, metav1.PatchOptions{})
+	s.must(err)
 	s.await("app", paused, blocked("ImageNameInvalid"))
 }
 
