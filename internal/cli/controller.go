@@ -67,9 +67,11 @@ func runController(ctx context.Context, flags *controllerFlags) error {
 	} else if err != nil {
 		return err
 	}
+	poster := notify.NewPoster(flags.eventsAddr, mgr.GetScheme(), mgr.GetLogger())
+	defer poster.Close()
 	recorderAs := func(name string) (record.EventRecorder, error) {
 		// Flux's alerts and command line read core Events with annotations.
-		return notify.New(ctx, mgr.GetEventRecorderFor(name), mgr.GetScheme(), flags.eventsAddr, name, mgr.GetLogger())
+		return poster.Recorder(mgr.GetEventRecorderFor(name), name)
 	}
 	sources, releases := flags.sources, flags.releases
 	if sources.Recorder, err = recorderAs("source-controller"); err != nil {

@@ -89,7 +89,7 @@ func (d *detection) inspect(ctx context.Context, object manifest.Object, dropped
 	case err != nil:
 	case !dropped:
 		change, err = d.inspectWanted(ctx, ref, object, served)
-	case served && !object.Keep:
+	case served:
 		change, err = d.inspectDropped(ctx, ref)
 	}
 	return change, objectError(ref, err)
@@ -97,7 +97,7 @@ func (d *detection) inspect(ctx context.Context, object manifest.Object, dropped
 
 func (d *detection) inspectDropped(ctx context.Context, ref cluster.Ref) (*Change, error) {
 	live, err := d.get(ctx, ref)
-	if live == nil {
+	if live == nil || live.GetAnnotations()[manifest.ResourcePolicyAnnotation] == manifest.KeepPolicy {
 		return nil, err
 	}
 	return &Change{Ref: ref, Action: Delete, before: content(live)}, nil

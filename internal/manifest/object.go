@@ -29,7 +29,7 @@ type Object struct {
 	GenerateName string
 	// Source is the chart file that the object came from, if known.
 	Source string
-	// Keep reports helm.sh/resource-policy: keep.
+	// Keep reports that an uninstall leaves it. Helm does so for any helm.sh/resource-policy, on the object or its list.
 	Keep bool
 	JSON []byte
 }

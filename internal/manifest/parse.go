@@ -144,7 +144,7 @@ func flatten(source string, data []byte, list head) ([]Object, error) {
 		return nil, err
 	}
 	if h.Items == nil {
-		return []Object{h.object(source, data)}, nil
+		return []Object{h.object(source, data, list)}, nil
 	}
 	var items []json.RawMessage
 	if list.Items != nil || json.Unmarshal(h.Items, &items) != nil {
@@ -188,7 +188,7 @@ func readHead(data []byte, list head) (head, []byte, error) {
 	return h, data, nil
 }
 
-func (h head) object(source string, data []byte) Object {
+func (h head) object(source string, data []byte, list head) Object {
 	return Object{
 		APIVersion:   h.APIVersion,
 		Kind:         h.Kind,
@@ -196,7 +196,7 @@ func (h head) object(source string, data []byte) Object {
 		Name:         h.Metadata.Name,
 		GenerateName: h.Metadata.GenerateName,
 		Source:       source,
-		Keep:         strings.EqualFold(strings.TrimSpace(h.Metadata.Annotations[ResourcePolicyAnnotation]), KeepPolicy),
+		Keep:         metav1.HasAnnotation(h.Metadata, ResourcePolicyAnnotation) || metav1.HasAnnotation(list.Metadata, ResourcePolicyAnnotation),
 		JSON:         data,
 	}
 }

@@ -65,7 +65,9 @@ func TestParseReadsWhatTheResourceBuilderReads(t *testing.T) {
 
 func TestParseNotesSourceAndResourcePolicy(t *testing.T) {
 	objects, err := manifest.Parse("---\n# Source: c/a.yaml\n" + block + "  namespace: other\n  annotations: {helm.sh/resource-policy: ' Keep'}\n" +
-		"---\n# Source: c/b.yaml\n{apiVersion: v1, kind: Pod, metadata: {generateName: b-}}\n")
+		"---\n# Source: c/b.yaml\n{apiVersion: v1, kind: Pod, metadata: {generateName: b-}}\n" +
+		"---\n# Source: c/c.yaml\n{apiVersion: v1, kind: Pod, metadata: {name: c, annotations: {helm.sh/resource-policy: retain}}}\n" +
+		"---\n# Source: c/d.yaml\n{apiVersion: v1, kind: PodList, metadata: {annotations: {helm.sh/resource-policy: keep}}, items: [{metadata: {name: d}}]}\n")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,7 +75,7 @@ func TestParseNotesSourceAndResourcePolicy(t *testing.T) {
 	for _, o := range objects {
 		got = append(got, fmt.Sprintf("%s %s/%s%s %t", o.Source, o.Namespace, o.Name, o.GenerateName, o.Keep))
 	}
-	if diff := cmp.Diff([]string{"c/a.yaml other/a true", "c/b.yaml /b- false"}, got); diff != "" {
+	if diff := cmp.Diff([]string{"c/a.yaml other/a true", "c/b.yaml /b- false", "c/c.yaml /c true", "c/d.yaml /d true"}, got); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -96,6 +96,11 @@ func NextRetry(hr *helmv2.HelmRelease) (time.Time, bool) {
 	return next, paused && err == nil
 }
 
+// editedSincePause reports whether the present pause began under an earlier spec.
+func editedSincePause(hr *helmv2.HelmRelease) bool {
+	return apimeta.FindStatusCondition(hr.Status.Conditions, meta.ReconcilingCondition).ObservedGeneration != hr.Generation
+}
+
 // NoteBlocker adds, to the pause that a failure has just begun, what would end it early.
 func NoteBlocker(hr *helmv2.HelmRelease, blocker string) {
 	setReconciling(hr, meta.ProgressingWithRetryReason, reconciling(hr)+blockerInfix+blocker)

@@ -21,6 +21,8 @@ const (
 	Finish Action = "finish"
 	// Cancel ends an operation that the spec has overtaken, and replaces a hook that overran.
 	Cancel Action = "cancel"
+	// SkipHooks completes an uninstall whose post-delete hook has failed, as Helm does.
+	SkipHooks Action = "skip hooks"
 	// Unlock marks someone else's abandoned operation as failed.
 	Unlock Action = "unlock"
 	// Tidy closes older revisions that still claim to be current.
@@ -122,8 +124,10 @@ func decideUninstalling(hr *helmv2.HelmRelease, seen Observation, leaving bool) 
 		return Decision{Action: Advance}
 	case latest.Recovered:
 		return Decision{Action: Finish}
+	case latest.Emptied && (!latest.HookRunning || !wanted):
+		return Decision{Action: SkipHooks}
 	}
-	if next, paused := NextRetry(hr); paused && seen.Now.Before(next) && !seen.Force {
+	if next, paused := NextRetry(hr); paused && seen.Now.Before(next) && !seen.Force && !seen.Unblocked && !editedSincePause(hr) {
 		return Decision{Action: Pause, Until: next}
 	}
 	return Decision{Action: Retry}
@@ -160,9 +164,11 @@ func decideAttempt(hr *helmv2.HelmRelease, seen Observation) Decision {
 		return Decision{Action: Finish}
 	case unchanged && latest.HookRunning && (remediate || !resumable):
 		return Decision{Action: WaitForHook}
+	case remediate && latest.HookOpen:
+		return Decision{Action: Cancel} // It must not start once its revision has been undone.
 	case remediate:
 		return decideRemediation(hr, seen)
-	case exhausted(hr, latest):
+	case exhausted(hr, seen):
 		return Decision{Action: Stall, Reason: RetriesExceededReason}
 	case paused && seen.Now.Before(next) && !seen.Unblocked:
 		return Decision{Action: Pause, Until: next}

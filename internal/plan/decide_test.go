@@ -181,6 +181,27 @@ func TestTheRetryTable(t *testing.T) {
 	}
 }
 
+func TestEachActionIsHeldToItsOwnRetries(t *testing.T) {
+	desired := plan.Inputs{Values: "wanted"}
+	for name, c := range map[string]struct {
+		spent  plan.Operation
+		latest plan.Revision
+	}{
+		"records lost after a forced upgrade": {plan.OpUpgrade, plan.Revision{}},
+		"changed after a forced install":      {plan.OpInstall, plan.Revision{State: plan.Deployed, Unlisted: true}},
+		"failed after a forced install":       {plan.OpInstall, plan.Revision{State: plan.Failed, Operation: plan.OpUpgrade, Content: desired, Unlisted: true}},
+	} {
+		hr := &helmv2.HelmRelease{Spec: helmv2.HelmReleaseSpec{
+			Install: &helmv2.Install{Remediation: &helmv2.InstallRemediation{RemediateLastFailure: new(true)}}, Upgrade: &helmv2.Upgrade{Remediation: &helmv2.UpgradeRemediation{}},
+		}}
+		plan.CountFailure(hr, c.spent, true, plan.DefaultBackoff, time.Time{})
+		plan.NoteSettled(hr)
+		if got := plan.Decide(hr, plan.Observation{Desired: &desired, Latest: c.latest}); got.Action != plan.Release {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
+
 func TestARetryIntervalIsTheFirstPauseAndIsNeverCapped(t *testing.T) {
 	for interval, want := range map[time.Duration][2]time.Duration{time.Second: {time.Second, 4 * time.Second}, time.Hour: {time.Hour, time.Hour}} {
 		hr := &helmv2.HelmRelease{}

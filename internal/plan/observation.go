@@ -79,6 +79,10 @@ type Revision struct {
 	Recovered bool
 	// Harmless means that an uninstall has deleted nothing yet.
 	Harmless bool
+	// Emptied means that an uninstall has deleted everything, and has only its post-delete hooks left.
+	Emptied bool
+	// Unlisted means that someone else made the revision, and that the status does not know it as it is.
+	Unlisted bool
 }
 
 // Observation is everything beside the HelmRelease itself that a decision rests on.

@@ -72,10 +72,10 @@ func singleAttempt(hr *helmv2.HelmRelease) bool {
 }
 
 // remediationDue reports whether the spec asks to undo the latest revision, which failed for the
-// inputs that the spec still has.
+// inputs that the spec still has. Counters outlive a success, so they say nothing of an unlisted revision.
 func remediationDue(hr *helmv2.HelmRelease, seen Observation) bool {
 	latest := seen.Latest
-	if !activeStrategy(hr).remediates || !latest.Content.SameContent(*seen.Desired) || gaveUp(hr) {
+	if !activeStrategy(hr).remediates || !latest.Content.SameContent(*seen.Desired) || latest.Unlisted || gaveUp(hr) {
 		return false
 	}
 	failed := latest.State == Failed && latest.Operation.Releases() || latest.State == Deployed && testsFailed(hr)
@@ -91,16 +91,18 @@ func gaveUp(hr *helmv2.HelmRelease) bool {
 	return stalled != nil && (stalled.Reason == RetriesExceededReason || stalled.Reason == MissingRollbackTargetReason)
 }
 
-// exhausted reports whether the spec allows no further attempt.
-func exhausted(hr *helmv2.HelmRelease, latest Revision) bool {
-	switch {
+// exhausted reports whether the spec allows no further attempt. As in Flux, an install and an
+// upgrade have a budget each, whichever was attempted last.
+func exhausted(hr *helmv2.HelmRelease, seen Observation) bool {
+	switch latest := seen.Latest; {
 	case singleAttempt(hr) && hr.Status.Failures > 0:
 		return true
 	case !activeStrategy(hr).remediates:
 		return false
-	case latest.State == Absent && hr.GetActiveRemediation().IsUninstallAfterUpgrade():
-		// As in Flux, the install that follows the uninstall has its own budget.
+	case latest.State == Absent:
 		return hr.GetInstall().GetRemediation().RetriesExhausted(hr)
+	case latest.Unlisted, latest.State == Deployed && !inSync(seen):
+		return hr.GetUpgrade().GetRemediation().RetriesExhausted(hr)
 	}
 	return hr.GetActiveRemediation().RetriesExhausted(hr)
 }

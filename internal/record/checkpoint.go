@@ -63,6 +63,8 @@ type Checkpoint struct {
 	// Created are the positions in the manifest of the objects that the attempt created. They are
 	// kept only if a failure is to delete them.
 	Created []int `json:"created,omitempty"`
+	// Incomplete means that the revision which is being uninstalled was never rolled out to its end.
+	Incomplete bool `json:"incomplete,omitempty"`
 	// Lookups are what the render read from outside the release.
 	Lookups []Lookup `json:"lookups,omitempty"`
 

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/headwaycd/headway/internal/cluster"
 	"github.com/headwaycd/headway/internal/manifest"
-	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/internal/record"
 	"github.com/headwaycd/headway/readiness"
 )
@@ -62,7 +62,7 @@ func (x *run) noteCreations(ctx context.Context, before *earlier) error {
 		return err
 	}
 	for _, object := range objects {
-		if _, existed := before.oldest[object.identity()]; existed || slices.Contains(x.at.Created, object.index) {
+		if _, existed := before.forms[object.identity()]; existed || slices.Contains(x.at.Created, object.index) {
 			continue
 		}
 		if _, err := x.Client.GetMetadata(ctx, object.ref); apierrors.IsNotFound(err) {
@@ -80,7 +80,7 @@ func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cau
 	if err != nil {
 		return nil, &readiness.Cause{Code: readiness.CodeManifestInvalid, Verdict: readiness.Blocked, Detail: err.Error()}
 	}
-	w := x.writer(x.record, before, x.at.Operation)
+	w := x.writer(x.record, before)
 	obstacles := make([]*readiness.Cause, len(objects))
 	x.applied = make([][]byte, len(objects))
 	put := func(ctx context.Context, i int, object manifest.Object) error {
@@ -103,13 +103,32 @@ func (x *run) applyObjects(ctx context.Context, before *earlier) (*readiness.Cau
 		}
 		return err
 	}
+	overridden := overridden(objects, x.Namespace)
 	err = x.beating(ctx, func(ctx context.Context) error {
-		return inOrder(objects, kindOfObject, func(i int, object manifest.Object) error { return put(ctx, i, object) })
+		return inOrder(objects, kindOfObject, func(i int, object manifest.Object) error {
+			if overridden[i] {
+				return nil
+			}
+			return put(ctx, i, object)
+		})
 	})
 	if i := slices.IndexFunc(obstacles, func(cause *readiness.Cause) bool { return cause != nil }); i >= 0 && err == nil {
 		return obstacles[i], nil
 	}
 	return nil, err
+}
+
+// overridden marks the objects that the manifest has again further on. Helm applies them in turn, so the last wins.
+func overridden(objects []manifest.Object, namespace string) []bool {
+	marked, last := make([]bool, len(objects)), make(map[cluster.Ref]int, len(objects))
+	for i, object := range objects {
+		ref := cluster.Ref{Group: object.GroupVersionKind().Group, Kind: object.Kind, Namespace: cmp.Or(object.Namespace, namespace), Name: object.Name}
+		if earlier, found := last[ref]; found && object.Name != "" {
+			marked[earlier] = true
+		}
+		last[ref] = i
+	}
+	return marked
 }
 
 // stillDeleting returns an obstacle if an apply went to an object that is being deleted, and so will not last.
@@ -141,16 +160,12 @@ func ownKindIsSlow(cause *readiness.Cause, objects []manifest.Object) *readiness
 	return &slow
 }
 
-func (x *run) writer(rec *record.Record, before *earlier, op plan.Operation) *writer {
-	w := &writer{
+func (x *run) writer(rec *record.Record, before *earlier) *writer {
+	return &writer{
 		client: x.Client, serverSide: rec.ServerSide(), replace: x.options.Replace, stamp: manifest.Ownership(x.Name, x.Namespace),
 		write:    cluster.Write{Force: x.options.ForceConflicts, Strict: rec.ServerSide() && !x.options.NoValidation},
-		previous: before.oldest, migrate: before.foreignFields,
+		previous: before.forms, migrate: before.foreignFields,
 	}
-	if op == plan.OpRollback {
-		w.previous = before.newest
-	}
-	return w
 }
 
 // awaitObjects waits for the manifest's objects to be ready.

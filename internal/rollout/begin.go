@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -58,54 +57,6 @@ func (x *run) prepare(ctx context.Context, draft *Draft) error {
 		x.at.Step = record.StepCRDs
 	}
 	return err
-}
-
-// inheritInstallHooks keeps a second revision of a first install from repeating the hooks that
-// are meant to run once, such as one that generates a password, when objects may be using their work.
-func (x *run) inheritInstallHooks(ctx context.Context) error {
-	head := x.History().Latest()
-	if head == nil || head.Status != common.StatusFailed {
-		return nil
-	}
-	failed, err := x.Load(ctx, *head)
-	if err != nil {
-		return err
-	}
-	applied := appliedSinceUninstall(x.History())
-	done := map[[2]string]releasev1.HookExecution{}
-	for _, hook := range failed.Hooks {
-		if !slices.Contains(hook.Events, releasev1.HookPreInstall) {
-			continue
-		}
-		done[[2]string{hook.Kind, hook.Name}] = hook.LastRun
-		if !applied && hook.LastRun.Phase != releasev1.HookPhaseSucceeded && !slices.Contains(hook.Events, releasev1.HookPostInstall) {
-			return nil // It never got past its hooks, so nothing is using their work.
-		}
-	}
-	for _, index := range x.hooksOf(record.StepPreHooks) {
-		hook := x.record.Hooks[index]
-		last := done[[2]string{hook.Kind, hook.Name}]
-		scaffolding := !runsOnce(hook) && deletedOn(hook, releasev1.HookSucceeded)
-		if last.Phase == releasev1.HookPhaseSucceeded && !scaffolding && !slices.Contains(hook.Events, releasev1.HookPreUpgrade) {
-			x.at.Hooks = append(x.at.Hooks, record.HookRun{
-				Step: record.StepPreHooks, Index: index, Phase: last.Phase, Started: last.StartedAt, Completed: last.CompletedAt,
-			})
-		}
-	}
-	return nil
-}
-
-// appliedSinceUninstall reports whether a checkpoint shows that the present install has got past its hooks.
-func appliedSinceUninstall(history record.History) bool {
-	for _, head := range slices.Backward(history) {
-		if head.Status == common.StatusUninstalled {
-			break
-		}
-		if head.Checkpoint != nil && !neverApplied(head) {
-			return true
-		}
-	}
-	return false
 }
 
 func (x *run) createNamespace(ctx context.Context) error {
@@ -196,7 +147,7 @@ func (r *Release) BeginUninstall(ctx context.Context, op plan.Operation, wanted 
 	if err != nil {
 		return err
 	}
-	x.at.For = wanted
+	x.at.For, x.at.Incomplete = wanted, x.record.Info.Status == common.StatusFailed
 	for _, index := range x.hooksOf(record.StepPreHooks) {
 		if last := x.record.Hooks[index].LastRun; x.record.Info.Status == common.StatusUninstalling && last.Phase == releasev1.HookPhaseSucceeded {
 			x.at.Hooks = append(x.at.Hooks, record.HookRun{

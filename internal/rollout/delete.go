@@ -7,6 +7,7 @@ import (
 
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/headwaycd/headway/internal/manifest"
@@ -60,18 +61,20 @@ func inUninstallOrder(objects []placed) []placed {
 }
 
 // deleteOwned deletes those of the objects that still belong to the release, and returns the ones
-// that linger. With spareKept, as when Helm drops an object, the live resource policy is obeyed.
-func (x *run) deleteOwned(ctx context.Context, objects []placed, spareKept bool) ([]readiness.Target, error) {
+// that linger. Of dropped objects, as in Helm, the live resource policy is obeyed.
+func (x *run) deleteOwned(ctx context.Context, objects []placed, dropped bool) ([]readiness.Target, error) {
 	ownership := manifest.Ownership(x.Name, x.Namespace)
 	targets := make([]readiness.Target, len(objects))
 	remove := func(ctx context.Context, i int, object placed) error {
 		live, err := x.Client.GetMetadata(ctx, object.ref)
 		switch {
-		case apierrors.IsNotFound(err):
+		case gone(err):
 			return nil
+		case apierrors.IsForbidden(err) && (dropped || x.at.Incomplete):
+			return nil // Most likely the same refusal kept it from being made. Helm leaves it too.
 		case err != nil:
 			return explain(object, err)
-		case !marks(live).Includes(ownership), spareKept && live.Annotations[manifest.ResourcePolicyAnnotation] == manifest.KeepPolicy:
+		case !marks(live).Includes(ownership), dropped && live.Annotations[manifest.ResourcePolicyAnnotation] == manifest.KeepPolicy:
 			return nil
 		}
 		targets[i], err = x.delete(ctx, object, metav1.DeleteOptions{
@@ -88,11 +91,14 @@ func (x *run) deleteOwned(ctx context.Context, objects []placed, spareKept bool)
 // delete returns a target with a UID if the object lingers.
 func (r *Release) delete(ctx context.Context, object placed, options metav1.DeleteOptions) (readiness.Target, error) {
 	uid, err := r.Client.Delete(ctx, object.ref, options)
-	if apierrors.IsNotFound(err) {
+	if gone(err) {
 		err = nil
 	}
 	return readiness.Target{Ref: object.ref, Goal: readiness.Gone, UID: uid}, explain(object, err)
 }
+
+// gone reports whether an object is absent, by itself or along with its CRD.
+func gone(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
 func lingeringOnly(targets []readiness.Target) []readiness.Target {
 	return slices.DeleteFunc(targets, func(target readiness.Target) bool { return target.UID == "" })

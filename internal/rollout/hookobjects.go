@@ -112,7 +112,7 @@ func (x *run) createHook(ctx context.Context, object placed, attach bool) ([]byt
 			return nil, err
 		}
 	}
-	w := x.writer(x.record, &earlier{}, x.at.Operation)
+	w := x.writer(x.record, &earlier{})
 	w.stamp, w.replace = manifest.Metadata{}, false
 	live, _, err := w.put(ctx, object)
 	if attach && err == nil {

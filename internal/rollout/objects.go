@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
 
 	"github.com/headwaycd/headway/internal/cluster"
 	"github.com/headwaycd/headway/internal/manifest"
@@ -39,11 +39,22 @@ func (p placed) identity() cluster.Ref {
 func (r *Release) place(ctx context.Context, object manifest.Object, index int) (placed, error) {
 	ref, err := r.Client.Resolve(ctx, object, r.Namespace)
 	p := placed{Object: object, ref: ref, index: index}
+	if err == nil && !addressable(ref.Namespace, ref.Name) {
+		return p, inSource(p, &readiness.Cause{
+			Code: readiness.CodeManifestInvalid, Verdict: readiness.Terminal, Chain: []readiness.Ref{ref},
+			Detail: `a name or a namespace may not be "." or "..", nor contain "/" or "%"`,
+		})
+	}
 	return p, explain(p, err)
 }
 
+// addressable reports whether names can be part of a request's path. No object has any other.
+func addressable(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return len(rest.IsValidPathSegmentName(name)) > 0 })
+}
+
 // placeServed resolves objects under whichever version is served. It leaves out those of a kind
-// that is not served at all, since they cannot exist.
+// that is not served at all, and those with no usable name, since they cannot exist.
 func (r *Release) placeServed(ctx context.Context, objects []manifest.Object) ([]placed, error) {
 	var all []placed
 	served := map[[2]string]string{}
@@ -56,14 +67,14 @@ func (r *Release) placeServed(ctx context.Context, objects []manifest.Object) ([
 			}
 			served[kind] = version
 		}
-		if object.APIVersion = served[kind]; object.APIVersion == "" || object.Name == "" {
+		if object.APIVersion = served[kind]; object.APIVersion == "" || object.Name == "" || !addressable(object.Name) {
 			continue
 		}
-		p, err := r.place(ctx, object, i)
-		if err != nil {
+		if p, err := r.place(ctx, object, i); err == nil {
+			all = append(all, p)
+		} else if addressable(p.ref.Namespace) {
 			return nil, err
 		}
-		all = append(all, p)
 	}
 	return all, nil
 }
@@ -90,77 +101,6 @@ func (r *Release) objectsOf(ctx context.Context, rec *record.Record) ([]placed, 
 		return nil, &readiness.Cause{Code: readiness.CodeManifestInvalid, Verdict: readiness.Blocked, Detail: err.Error()}
 	}
 	return r.placeServed(ctx, objects)
-}
-
-// earlier is what revisions before a given one may have left in the cluster.
-type earlier struct {
-	// objects are in manifest order, those of the newest revision first, and may repeat.
-	objects []placed
-	// newest and oldest index them. They differ where a failed revision changed a deployed one's object.
-	newest, oldest map[cluster.Ref]placed
-	// foreignFields means that the objects' fields may be owned under another method or manager.
-	foreignFields bool
-	deployed      bool
-	// halfDeleted means that an uninstall of them was called off.
-	halfDeleted bool
-}
-
-// earlierObjects reads the revisions before one, back to the last that was deployed. Helm reads only
-// that one, and so forgets what failed revisions in between have created.
-func (r *Release) earlierObjects(ctx context.Context, before int) (*earlier, error) {
-	e := &earlier{newest: map[cluster.Ref]placed{}, oldest: map[cluster.Ref]placed{}}
-	for _, head := range slices.Backward(r.History()) {
-		if head.Version >= before || neverApplied(head) {
-			continue
-		}
-		if head.Status == common.StatusUninstalled || e.deployed {
-			break
-		}
-		rec, err := r.Load(ctx, head)
-		if err != nil {
-			return nil, err
-		}
-		objects, err := r.objectsOf(ctx, rec)
-		if err != nil {
-			return nil, err
-		}
-		e.add(objects)
-		e.halfDeleted = e.halfDeleted || !rec.Info.Deleted.IsZero()
-		e.foreignFields = e.foreignFields || !rec.ServerSide() || !r.Heartbeat && !r.Holds(&head)
-		e.deployed = head.Status == common.StatusDeployed || head.Status == common.StatusSuperseded
-	}
-	return e, nil
-}
-
-func neverApplied(head record.Head) bool {
-	at := head.Checkpoint
-	return at != nil && !at.Operation.Uninstalls() && (at.Step == record.StepCRDs || at.Step == record.StepPreHooks)
-}
-
-func (e *earlier) add(objects []placed) {
-	e.objects = append(e.objects, objects...)
-	for _, object := range objects {
-		e.oldest[object.identity()] = object
-		if _, known := e.newest[object.identity()]; !known {
-			e.newest[object.identity()] = object
-		}
-	}
-}
-
-// without returns the earlier objects that are not among the given ones, each once.
-func (e *earlier) without(current []placed) []placed {
-	seen := make(map[cluster.Ref]bool, len(current))
-	for _, object := range current {
-		seen[object.identity()] = true
-	}
-	var dropped []placed
-	for _, object := range e.objects {
-		if !seen[object.identity()] {
-			seen[object.identity()] = true
-			dropped = append(dropped, object)
-		}
-	}
-	return dropped
 }
 
 // inOrder works through objects kind by kind, and in parallel within a kind. It stops after the
@@ -208,12 +148,17 @@ func explain(object placed, err error) error {
 	cause := readiness.ExplainError(object.ref, err)
 	var status apierrors.APIStatus
 	switch {
-	case cause != nil && object.Source != "":
-		return fmt.Errorf("%w (in %s)", cause, object.Source)
 	case cause != nil:
-		return cause
+		return inSource(object, cause)
 	case object.Kind == "Secret" && errors.As(err, &status):
 		return fmt.Errorf("%s: the API server answered with status %d", object.ref, status.Status().Code)
 	}
 	return fmt.Errorf("%s: %w", object.ref, err)
+}
+
+func inSource(object placed, cause *readiness.Cause) error {
+	if object.Source == "" {
+		return cause
+	}
+	return fmt.Errorf("%w (in %s)", cause, object.Source)
 }

@@ -27,11 +27,11 @@ func (x *run) preflight(ctx context.Context, draft *Draft) error {
 	}
 	var added, changed []placed
 	for _, object := range objects {
-		previous, existed := before.oldest[object.identity()]
+		forms, existed := before.forms[object.identity()]
 		if !existed {
 			added = append(added, object)
 		}
-		if !existed || !bytes.Equal(previous.JSON, object.JSON) {
+		if len(forms) != 1 || !bytes.Equal(forms[0], object.JSON) {
 			changed = append(changed, object)
 		}
 	}
@@ -44,7 +44,7 @@ func (x *run) preflight(ctx context.Context, draft *Draft) error {
 		return nil // There is nothing to protect.
 	}
 	preHooks := len(x.hooksOf(record.StepPreHooks)) > 0
-	w := x.writer(x.record, before, x.at.Operation)
+	w := x.writer(x.record, before)
 	w.write.DryRun, w.write.MetadataOnly = true, true
 	definitions := slices.Concat(draft.Rendered.Objects, draft.Rendered.CRDs)
 	return inParallel(0, len(changed), func(i int) error {

@@ -9,8 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/util/csaupgrade"
 	"k8s.io/client-go/util/retry"
 
@@ -27,8 +25,8 @@ type writer struct {
 	write               cluster.Write
 	stamp               manifest.Metadata
 	serverSide, replace bool
-	// previous holds the objects as they were last sent, for a client-side patch.
-	previous map[cluster.Ref]placed
+	// previous holds the forms in which the objects may have been sent last, for a client-side patch.
+	previous map[cluster.Ref][][]byte
 	// migrate takes over the fields of previous objects that Helm wrote by the other method, or
 	// under its own name. Otherwise a field that the chart drops would stay for ever.
 	migrate bool
@@ -100,7 +98,7 @@ func (w *writer) applyClientSide(ctx context.Context, object placed, body []byte
 		live, err = w.replaceWith(ctx, object.ref, live, body)
 		return live, false, err
 	}
-	patchType, patch, err := w.patchFor(object, body, live)
+	patchType, patch, err := patchFor(object, w.previous[object.identity()], body, live)
 	if err != nil {
 		return nil, false, apierrors.NewBadRequest("no patch can be made for it: " + err.Error())
 	}
@@ -123,24 +121,4 @@ func (w *writer) replaceWith(ctx context.Context, ref cluster.Ref, live, body []
 		return nil, err
 	}
 	return w.client.Update(ctx, ref, body, w.write)
-}
-
-// patchFor returns Helm's patch: three-way for built-in kinds, and two-way for others. An object
-// that no earlier revision had is compared with nothing, so that all its fields are set.
-func (w *writer) patchFor(object placed, body, live []byte) (types.PatchType, []byte, error) {
-	original := []byte("{}")
-	if previous, ok := w.previous[object.identity()]; ok {
-		original = previous.JSON
-	}
-	typed, err := scheme.Scheme.New(object.GroupVersionKind())
-	if err != nil {
-		patch, err := jsonpatch.CreateMergePatch(original, body)
-		return types.MergePatchType, patch, err
-	}
-	fields, err := strategicpatch.NewPatchMetaFromStruct(typed)
-	if err != nil {
-		return "", nil, err
-	}
-	patch, err := strategicpatch.CreateThreeWayMergePatch(original, body, live, fields, true)
-	return types.StrategicMergePatchType, patch, err
 }

@@ -4,6 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	"helm.sh/helm/v4/pkg/release/common"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage"
+	"helm.sh/helm/v4/pkg/storage/driver"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/headwaycd/headway/test/rig"
@@ -69,6 +73,24 @@ func TestAFailedUpgradeIsRemediatedAsTheSpecSays(t *testing.T) {
 	s.release("back", `values: {image: ""}`)
 	s.await("back", rig.Ready, atRevision(5))
 	s.wantField(rig.Releases, "back", `{.status.conditions[?(@.type=="Remediated")].status}`, "")
+}
+
+func TestSomeoneElsesFailureIsNotRemediatedForAnEarlierOneOfOurs(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{install: {remediation: {retries: 3}}, values: `+flakyValues+`}`)
+	if hr := s.await("app", rig.Ready); hr.Status.InstallFailures != 1 {
+		t.Fatalf("%d installs have failed", hr.Status.InstallFailures)
+	}
+	uid := s.field(configMapsResource, "app", "{.metadata.uid}")
+	records := storage.Init(driver.NewSecrets(local.Clientset().CoreV1().Secrets(s.ns)))
+	stored, err := records.Get("app", 1)
+	s.must(err)
+	failed := stored.(*releasev1.Release)
+	failed.Version, failed.Info.Status, failed.Labels = 2, common.StatusFailed, nil
+	s.must(records.Create(failed))
+	s.request("app")
+	s.await("app", rig.Ready, atRevision(3))
+	s.wantField(configMapsResource, "app", "{.metadata.uid}", uid)
 }
 
 func TestRetryOnFailureOverridesARemediation(t *testing.T) {

@@ -25,6 +25,7 @@ var (
 	configMapsResource  = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
 	secretsResource     = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	deploymentsResource = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	jobsResource        = schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}
 	helmChartsResource  = schema.GroupVersionResource{Group: "source.toolkit.fluxcd.io", Version: "v1", Resource: "helmcharts"}
 )
 

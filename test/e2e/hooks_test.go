@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -134,6 +135,46 @@ func TestAnInstallHookIsNotRunAgainThoughALaterRevisionFailsInItsHooks(t *testin
 	set("sim.test/ok:v1", "sim.test/ok:v1")
 	s.await("app", rig.Ready, atRevision(3))
 	s.wantStarts("app-password", 1)
+}
+
+func TestAnInstallHookRunsAgainForNewValuesIfNothingWasApplied(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{timeout: 1h, values: {image: "", hooks: {seed: {events: pre-install, image: "sim.test/hold:wrong"}}}}`)
+	s.awaitStarts("app-seed", 1)
+	s.patch("app", `spec: {values: {hooks: {seed: {image: "sim.test/ok:right"}}}}`)
+	s.await("app", blocked("HookRunning"))
+	local.Kubelet().Release(s.ns, "")
+	s.await("app", rig.Ready)
+	s.wantField(jobsResource, "app-seed", "{.spec.template.spec.containers[0].image}", "sim.test/ok:right")
+}
+
+func TestTheInstallHooksOfAKilledHelmRunAgainOnlyIfItHadAppliedNothing(t *testing.T) {
+	t.Parallel()
+	for name, starts := range map[string]int{"app": 0, "unapplied": 1} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			s.apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {app.kubernetes.io/managed-by: Helm},
+  annotations: {meta.helm.sh/release-name: app, meta.helm.sh/release-namespace: %s}}}`, s.ns))
+			s.storeRecord(1, "pending-install", "# Its object\n{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}", &releasev1.Hook{
+				Name: "app-seed", Kind: "Job", Manifest: "# Its hook\n{apiVersion: batch/v1, kind: Job, metadata: {name: app-seed}}",
+				Events: []releasev1.HookEvent{releasev1.HookPreInstall}, LastRun: releasev1.HookExecution{Phase: releasev1.HookPhaseRunning},
+			})
+			s.release("app", `{install: {timeout: 3s}, values: {image: "", hooks: {seed: {events: pre-install}}}}`)
+			s.await("app", rig.Ready)
+			s.wantStarts("app-seed", starts)
+		})
+	}
+}
+
+func TestAHookThatNeverStartedIsRemovedBeforeItsRevisionIsRolledBack(t *testing.T) {
+	s := newStage(t)
+	s.installed("app")
+	s.patch("app", `spec: {upgrade: {timeout: 5s, remediation: {remediateLastFailure: true}}, values: {hooks: {
+		first: {events: pre-upgrade, policy: hook-succeeded}, migrate: {events: pre-upgrade, image: "sim.test/absent:migrate"}}}}`)
+	s.await("app", stalled("RetriesExceeded"), notReady("RollbackSucceeded"))
+	for _, name := range []string{"app-first", "app-migrate"} {
+		s.wantField(jobsResource, name, "{.metadata.name}", absent)
+	}
 }
 
 func TestARetryForAKindThatNoCRDOfTheChartServesRerunsNoHook(t *testing.T) {

@@ -220,7 +220,7 @@ func TestABlockerOfAFailureWithNoRecordIsWatchedAgainAfterARestart(t *testing.T)
 
 func widgetCRD(group string) string {
 	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s}, spec: {group: %[1]s, scope: Namespaced, `+
-		`names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group)
+		`names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group)
 }
 
 func TestAnImmutableFieldFailsAtOnceAndSucceedsWhenTheObjectIsDeleted(t *testing.T) {

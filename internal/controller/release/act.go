@@ -13,6 +13,7 @@ import (
 
 	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/internal/record"
+	"github.com/headwaycd/headway/internal/rollout"
 )
 
 // act carries out a decision, and reports whether the pass is done.
@@ -29,6 +30,8 @@ func (p *pass) act(ctx context.Context, decision plan.Decision, seen *observatio
 		return false, p.begun(ctx, op, release.Finish(ctx, p.options(op)))
 	case plan.Cancel:
 		return p.cancel(ctx, seen)
+	case plan.SkipHooks:
+		return p.skipHooks(ctx, op)
 	case plan.Unlock:
 		return false, p.unlock(ctx, seen.head)
 	case plan.Tidy:
@@ -177,8 +180,23 @@ func (p *pass) cancel(ctx context.Context, seen *observation) (bool, error) {
 		reason = "the HelmRelease is being deleted"
 	case seen.Force:
 		reason = "a new attempt was forced"
+	case seen.Desired != nil && *seen.Desired == seen.Latest.For && !seen.Moved:
+		reason = "its revision is to be remediated"
 	}
 	result, err := p.m.release.Cancel(ctx, p.options(op), reason)
+	return p.reportCancellation(result, reason, err)
+}
+
+func (p *pass) skipHooks(ctx context.Context, op plan.Operation) (bool, error) {
+	result, err := p.m.release.SkipHooks(ctx, p.options(op))
+	if waits, err := p.reportCancellation(result, "the uninstall ends without it", err); waits || err != nil {
+		return waits, err
+	}
+	return false, p.begun(ctx, op, nil)
+}
+
+// reportCancellation tells of a hook that was ended or is in the way, and reports whether the pass is done.
+func (p *pass) reportCancellation(result rollout.Cancellation, reason string, err error) (bool, error) {
 	if result.Replaced != nil {
 		p.notify(notice{kind: corev1.EventTypeWarning, reason: "HookReplaced", message: fmt.Sprintf(
 			"The hook %s has outlasted its timeout and was deleted, because %s", result.Replaced, reason)})

@@ -65,7 +65,7 @@ type resolvedChart struct {
 }
 
 // resolveChart finds the release's chart, and sets SourceReady. While the source is in trouble, an
-// unchanged spec still means the chart that it meant before.
+// unchanged spec still means the chart that it meant before, unless the source has published another.
 func (p *pass) resolveChart(ctx context.Context) (resolvedChart, error) {
 	held, err := p.ensureHelmChart(ctx)
 	if err != nil {
@@ -76,10 +76,12 @@ func (p *pass) resolveChart(ctx context.Context) (resolvedChart, error) {
 		from, held = p.readSource(ctx)
 	}
 	var chart Chart
+	var movedOn bool
 	if held == nil {
 		if chart, held, err = p.identify(ctx, from); err != nil {
 			return resolvedChart{}, err
 		}
+		movedOn = held != nil && held.code != "" && publishesAnother(p.hr, from)
 	}
 	if held != nil && held.code == "" && time.Since(p.m.generationSeen) < briefly {
 		held.brief = true
@@ -90,10 +92,19 @@ func (p *pass) resolveChart(ctx context.Context) (resolvedChart, error) {
 		return resolvedChart{Chart: chart, source: from}, nil
 	}
 	status := &p.hr.Status
-	if latest := status.History.Latest(); latest != nil && status.LastAttemptedGeneration == p.hr.Generation && !held.stalls {
+	if latest := status.History.Latest(); latest != nil && status.LastAttemptedGeneration == p.hr.Generation && !held.stalls && !movedOn {
 		chart = Chart{Name: latest.ChartName, Version: status.LastAttemptedRevision, OCIDigest: status.LastAttemptedRevisionDigest}
 	}
 	return resolvedChart{Chart: chart, hold: held}, nil
+}
+
+// publishesAnother reports whether a source's revision shows that its chart is not the one last attempted.
+func publishesAnother(hr *helmv2.HelmRelease, from Source) bool {
+	revision := from.GetArtifact().Revision
+	if _, ok := from.(*sourcev1.HelmChart); ok {
+		return strings.TrimPrefix(revision, "v") != strings.TrimPrefix(hr.Status.LastAttemptedRevision, "v")
+	}
+	return !strings.HasSuffix(revision, hr.Status.LastAttemptedRevisionDigest)
 }
 
 // readSource returns the release's source, and a hold unless it has an artifact for its current spec.

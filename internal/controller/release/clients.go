@@ -35,15 +35,18 @@ type Clients struct {
 	known *lru.Cache
 }
 
-// remoteKey identifies credentials by their content, so a rotation makes a new client.
-type remoteKey struct {
-	namespace string
-	digest    [sha256.Size]byte
+// clientKey says where credentials come from. A rotation replaces the client under it.
+type clientKey struct{ cluster, namespace, serviceAccount string }
+
+// credentials tell a client that is still right: a kubeconfig's content, or the client that it impersonates from.
+type credentials struct {
+	digest [sha256.Size]byte
+	base   *cluster.Client
 }
 
-type impersonationKey struct {
-	base                      *cluster.Client
-	namespace, serviceAccount string
+type knownClient struct {
+	credentials
+	client *cluster.Client
 }
 
 // NewClients returns the clients of releases in local's cluster. reader reads their kubeconfigs, without a cache.
@@ -74,20 +77,22 @@ func (c *Clients) For(ctx context.Context, hr *helmv2.HelmRelease) (*cluster.Cli
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig in %s: %w", kubeconfigName(hr), err)
 	}
-	return c.impersonate(remote, hr)
+	return c.impersonate(remote, clusterOf(hr), hr)
 }
 
 // Local returns a release's identity in the cluster that holds the HelmRelease.
 func (c *Clients) Local(hr *helmv2.HelmRelease) (*cluster.Client, error) {
-	return c.impersonate(c.local, hr)
+	return c.impersonate(c.local, "", hr)
 }
 
-func (c *Clients) impersonate(base *cluster.Client, hr *helmv2.HelmRelease) (*cluster.Client, error) {
+func (c *Clients) impersonate(base *cluster.Client, in string, hr *helmv2.HelmRelease) (*cluster.Client, error) {
 	account := c.policy.serviceAccount(hr)
 	if account == "" {
 		return base, nil
 	}
-	return c.shared(impersonationKey{base, hr.Namespace, account}, func() (*cluster.Client, error) { return base.Impersonate(hr.Namespace, account) })
+	return c.shared(clientKey{in, hr.Namespace, account}, credentials{base: base}, func() (*cluster.Client, error) {
+		return base.Impersonate(hr.Namespace, account)
+	})
 }
 
 func (c *Clients) remote(ctx context.Context, hr *helmv2.HelmRelease) (*cluster.Client, error) {
@@ -100,7 +105,7 @@ func (c *Clients) remote(ctx context.Context, hr *helmv2.HelmRelease) (*cluster.
 		return nil, err
 	}
 	config.UserAgent = c.local.Config.UserAgent
-	return c.shared(remoteKey{hr.Namespace, sha256.Sum256(content)}, func() (*cluster.Client, error) {
+	return c.shared(clientKey{cluster: clusterOf(hr)}, credentials{digest: sha256.Sum256(content)}, func() (*cluster.Client, error) {
 		return cluster.New(config, c.local.FieldManager)
 	})
 }
@@ -157,16 +162,16 @@ func (s *identitySettings) Get(ctx context.Context, key client.ObjectKey, object
 	return err
 }
 
-func (c *Clients) shared(key lru.Key, build func() (*cluster.Client, error)) (*cluster.Client, error) {
+func (c *Clients) shared(key clientKey, with credentials, build func() (*cluster.Client, error)) (*cluster.Client, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	value, _ := c.known.Get(key)
-	if known, ok := value.(*cluster.Client); ok {
-		return known, nil
+	if known, ok := value.(knownClient); ok && known.credentials == with {
+		return known.client, nil
 	}
 	built, err := build()
 	if err == nil {
-		c.known.Add(key, built)
+		c.known.Add(key, knownClient{with, built})
 	}
 	return built, err
 }

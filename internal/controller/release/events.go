@@ -1,7 +1,9 @@
 package release
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -20,6 +22,23 @@ type notice struct {
 }
 
 func (p *pass) notify(event notice) { p.events = append(p.events, event) }
+
+// unconfirmed is a status, as JSON, whose write got no answer, and the events that belong to it.
+type unconfirmed struct {
+	status []byte
+	events []notice
+}
+
+// sendUnconfirmed sends the events of a status that turns out to have been written. Of any other, the pass finds them again.
+func (p *pass) sendUnconfirmed(ctx context.Context) {
+	if last := p.m.unconfirmed; len(last.events) > 0 {
+		if status, err := json.Marshal(&p.hr.Status); err == nil && bytes.Equal(status, last.status) {
+			p.events = last.events
+			p.sendEvents(ctx)
+		}
+	}
+	p.m.unconfirmed = unconfirmed{}
+}
 
 func (p *pass) sendEvents(ctx context.Context) {
 	for _, event := range p.events {

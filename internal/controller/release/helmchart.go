@@ -24,10 +24,11 @@ import (
 
 // chartMemory is this controller's last write to a release's HelmChart.
 type chartMemory struct {
-	// generation is the release's, and version the HelmChart's resourceVersion after the write.
-	generation int64
-	version    string
-	at         time.Time
+	// generation is the release's when the HelmChart was last found right, and applied when it was last written.
+	generation, applied int64
+	// version is the HelmChart's resourceVersion after that write.
+	version string
+	at      time.Time
 }
 
 func helmChartRef(name types.NamespacedName) cluster.Ref {
@@ -87,7 +88,9 @@ func (p *pass) ensureHelmChart(ctx context.Context) (*hold, error) {
 	case written && !found && time.Since(last.at) < briefly:
 		p.dueAt(last.at.Add(briefly))
 		return unseen, nil
-	case found && sameHelmChart(desired, live, written || p.hr.Status.ObservedGeneration == p.hr.Generation):
+	// What the apply left is accepted, though admission or another manager may have added to it.
+	case found && (last.applied == p.hr.Generation && live.ResourceVersion == last.version ||
+		sameHelmChart(desired, live, written || p.hr.Status.ObservedGeneration == p.hr.Generation)):
 		p.hr.Status.HelmChart, p.m.chart.generation = name.String(), p.hr.Generation
 		return nil, nil
 	case !p.ExternalSources && p.Scope.Shard != nil && !p.Scope.Shard.Matches(labels.Set(desired.Labels)):
@@ -128,7 +131,7 @@ func (p *pass) applyHelmChart(ctx context.Context, desired, live *sourcev1.HelmC
 	if err != nil {
 		return err
 	}
-	p.m.chart = chartMemory{generation: p.hr.Generation, version: metadata.ResourceVersion, at: time.Now()}
+	p.m.chart = chartMemory{generation: p.hr.Generation, applied: p.hr.Generation, version: metadata.ResourceVersion, at: time.Now()}
 	if metadata.ResourceVersion == live.ResourceVersion {
 		p.m.wake() // Nothing changed, so no event will.
 	}

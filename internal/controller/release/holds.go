@@ -39,7 +39,7 @@ func (p *pass) reportHold(held *hold) {
 	if held.code == "" && held.reason != helmv2.DependencyNotReadyReason {
 		status = metav1.ConditionUnknown
 	}
-	if ready := p.condition(meta.ReadyCondition); status == metav1.ConditionFalse && (ready == nil || ready.Reason != held.reason || ready.Status != status) {
+	if status == metav1.ConditionFalse && !p.unreadyFor(held.reason) {
 		kind := corev1.EventTypeWarning
 		if held.reason == helmv2.DependencyNotReadyReason {
 			kind = corev1.EventTypeNormal
@@ -55,6 +55,12 @@ func (p *pass) reportHold(held *hold) {
 	p.set(meta.StalledCondition, metav1.ConditionTrue, held.reason, message)
 	p.unset(meta.ReconcilingCondition)
 	p.hr.Status.ObservedGeneration = p.hr.Generation
+}
+
+// unreadyFor reports whether the stored status is unready for that reason already, so that it is no news.
+func (p *pass) unreadyFor(reason string) bool {
+	ready := apimeta.FindStatusCondition(p.stored.Conditions, meta.ReadyCondition)
+	return ready != nil && ready.Status == metav1.ConditionFalse && ready.Reason == reason
 }
 
 // liftHold removes a Blocked condition that a hold or trouble has set, rather than an attempt.
@@ -126,10 +132,15 @@ func (p *pass) reportTrouble(err error) {
 	if plan.Ready(p.hr) && patience > 0 {
 		patience = healthyTrouble
 	}
-	if time.Since(p.m.troubleSince) < patience || plan.Stalled(p.hr) {
+	// A stall ends with an edit or a deletion, also if the trouble keeps the pass from getting that far.
+	if time.Since(p.m.troubleSince) < patience || plan.Stalled(p.hr) && p.hr.Status.LastAttemptedGeneration == p.hr.Generation {
 		return
 	}
+	p.unset(meta.StalledCondition)
 	message := p.redact(err.Error())
+	if !p.unreadyFor(reason) {
+		p.notify(notice{kind: corev1.EventTypeWarning, reason: reason, message: message})
+	}
 	p.set(meta.ReadyCondition, metav1.ConditionFalse, reason, message)
 	p.setBlocked(code, readiness.Blocked, message)
 }

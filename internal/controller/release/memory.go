@@ -21,7 +21,8 @@ type memory struct {
 	// written is the release as this controller last wrote it, until the cache has caught up.
 	written *helmv2.HelmRelease
 	// conflicted means that the release has changed behind the cache's back.
-	conflicted bool
+	conflicted  bool
+	unconfirmed unconfirmed
 	// unsure means that a pass broke off, so there may be records that neither the status nor the cache shows.
 	unsure bool
 

@@ -115,6 +115,7 @@ func RevisionOf(head *record.Head, ours bool) plan.Revision {
 	}
 	revision.Operation, revision.Content, revision.For = at.Operation, at.Content, at.Wanted()
 	revision.HookOpen, revision.Harmless = ours && at.OpenHook() != nil, at.Step == record.StepPreHooks
+	revision.Emptied = at.Operation.Uninstalls() && at.Step == record.StepPostHooks
 	if ours && at.Running() {
 		revision.State = plan.Running
 	} else if ours && revision.State == plan.Locked {
@@ -167,6 +168,7 @@ func (p *pass) observeStranger(ctx context.Context, head record.Head, latest *pl
 	}
 	reported := memory.reported && p.hr.Status.History.Latest() != nil && p.hr.Status.History.Latest().Digest == memory.snapshot.Digest
 	if reported || latest.State != plan.Deployed || !latest.Content.SameContent(desired) {
+		latest.Unlisted = !reported
 		return nil
 	}
 	rec, err := p.m.release.Load(ctx, head)

@@ -149,7 +149,7 @@ func (p *pass) reportFailure(op plan.Operation, failure *record.Failure, about *
 // secureOutcome writes a status that has just accounted for an outcome, before an action replaces
 // the checkpoint that holds it. A restart in between would lose the count, and so grant another attempt.
 func (p *pass) secureOutcome(ctx context.Context, next plan.Action) error {
-	replaces := slices.Contains([]plan.Action{plan.Test, plan.Rollback, plan.Remediate, plan.Retry, plan.Finish}, next)
+	replaces := slices.Contains([]plan.Action{plan.Test, plan.Rollback, plan.Remediate, plan.Retry, plan.Finish, plan.SkipHooks}, next)
 	if !replaces || plan.InFlight(p.hr) || !plan.InFlight(&helmv2.HelmRelease{Status: p.stored}) {
 		return nil
 	}

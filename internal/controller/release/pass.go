@@ -6,7 +6,9 @@ import (
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -64,6 +66,7 @@ func (c *controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		m.uid = hr.UID
 	}
 	p := c.newPass(hr, m)
+	p.sendUnconfirmed(ctx)
 	err = p.conclude(ctx, p.run(ctx))
 	if m.release != nil {
 		m.release.Rest()
@@ -123,6 +126,10 @@ func (p *pass) run(ctx context.Context) error {
 		p.m.rest()
 		// As in Flux. Otherwise a Ready release would read as in progress to its dependants and to kstatus.
 		p.hr.Status.ObservedGeneration = p.hr.Generation
+		if plan.InFlight(p.hr) {
+			p.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.SuspendedReason,
+				"Suspended in the middle of a Helm action, which goes on when the release is resumed")
+		}
 		return nil
 	}
 	if err := p.setFinalizer(ctx, true); err != nil {

@@ -44,7 +44,9 @@ func (p *pass) flush(ctx context.Context) error {
 		before := p.stored
 		p.stored = *p.hr.Status.DeepCopy()
 		if err := p.patch(ctx, "/status", status, cluster.Write{Status: true}); err != nil {
-			p.stored = before
+			if p.stored = before; !errors.Is(err, errConflict) {
+				p.m.unconfirmed = unconfirmed{status, p.events}
+			}
 			return err
 		}
 	}

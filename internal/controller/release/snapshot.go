@@ -9,6 +9,7 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -135,7 +136,11 @@ func (p *pass) putSnapshot(snapshot *helmv2.Snapshot) {
 	earlier := slices.DeleteFunc(status.History, func(other *helmv2.Snapshot) bool { return other.Version >= snapshot.Version })
 	status.History = append(helmv2.Snapshots{snapshot}, earlier...)
 	if len(status.History) > maxSnapshots {
+		// That keeps all since the last good one. Of those, Helm's records say well enough which have failed.
 		status.History.Truncate(plan.IgnoresTestFailures(p.hr))
+		older := status.History[min(len(status.History), maxSnapshots-1):]
+		kept := slices.DeleteFunc(older, func(old *helmv2.Snapshot) bool { return old.Status == common.StatusFailed.String() })
+		status.History = status.History[:len(status.History)-len(older)+len(kept)]
 	}
 	status.StorageNamespace = p.m.release.StorageNamespace
 }
