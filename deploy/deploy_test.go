@@ -50,7 +50,8 @@ type installation struct {
 
 func install(t *testing.T, mode string) installation {
 	t.Parallel()
-	manifests := must(exec.CommandContext(t.Context(), must(rig.Binary())(t), "manifests", "--rbac", mode, "--set", "monitoring.grafana=true").Output())(t)
+	manifests := must(exec.CommandContext(t.Context(), must(rig.Binary())(t), "manifests", "--rbac", mode, "--set", "monitoring.grafana=true",
+		"--set", "podLabels.team=platform,extraEnv[0].name=NO_PROXY,extraEnv[0].value=.svc").Output())(t)
 	i := installation{Cluster: must(cluster.Start(t.Context(), cluster.Options{CRDs: deploy.CRDs()}))(t), t: t, charts: rig.NewRepository()}
 	t.Cleanup(i.Stop)
 	t.Cleanup(i.charts.Close)
@@ -60,7 +61,11 @@ func install(t *testing.T, mode string) installation {
 	i.MustApply(t, namespace, string(manifests))
 	i.MustApply(t, namespace, "apiVersion: v1\nkind: Namespace\nmetadata: {name: flux-system, labels: {pod-security.kubernetes.io/enforce: restricted}}")
 
-	pod := must(i.Clientset().AppsV1().Deployments(namespace).Get(t.Context(), "headway", metav1.GetOptions{}))(t).Spec.Template.Spec
+	template := must(i.Clientset().AppsV1().Deployments(namespace).Get(t.Context(), "headway", metav1.GetOptions{}))(t).Spec.Template
+	pod := template.Spec
+	if template.Labels["team"] != "platform" || !slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "NO_PROXY", Value: ".svc"}) {
+		t.Errorf("the Pod has the labels %v and the environment %v", template.Labels, pod.Containers[0].Env)
+	}
 	must(i.Clientset().CoreV1().Pods(namespace).Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "restricted"}, Spec: pod},
 		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}))(t)
 	config := i.Config()

@@ -45,4 +45,8 @@ priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
+# A cloud identity needs these. On Azure the Pod also needs the label azure.workload.identity/use: "true".
 serviceAccountAnnotations: {}
+podLabels: {}
+# Further entries of the container's env, such as HTTPS_PROXY and NO_PROXY.
+extraEnv: []

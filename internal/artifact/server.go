@@ -42,6 +42,7 @@ func Handler(locate func(context.Context, Address) (string, error)) http.Handler
 		if err != nil {
 			// The caller is anonymous, so it is not told the cause.
 			w.Header().Set("Retry-After", "1")
+			w.Header().Set("Connection", "close") // Its next try may then reach another replica.
 			http.Error(w, "the artifact is being fetched again", http.StatusServiceUnavailable)
 			return
 		}

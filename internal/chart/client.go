@@ -128,7 +128,7 @@ type Session struct {
 	http   *http.Client
 	// transport is what lies under http, without its limits and pauses.
 	transport http.RoundTripper
-	registry  *auth.Client
+	registry  *registryClient
 
 	mu sync.Mutex
 	// refreshAt is the time of the last or next refresh of each index.
@@ -150,8 +150,7 @@ func (c *Client) Session(ctx context.Context, access Access) (*Session, error) {
 		}
 		s := &Session{Client: c, key: key, access: access, transport: transport, refreshAt: map[string]time.Time{}}
 		s.http = &http.Client{Transport: &hosts{next: transport, timeout: access.Timeout}, CheckRedirect: s.checkRedirect}
-		s.registry = &auth.Client{Client: s.http, Cache: auth.NewCache(), Credential: access.registryCredential,
-			Header: http.Header{"User-Agent": {userAgent}}}
+		s.registry = newRegistryClient(s.http, access.registryCredential)
 		return s, nil
 	})
 }

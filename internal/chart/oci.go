@@ -183,12 +183,26 @@ func (r *Repository) ChartTag(ctx context.Context, versions string, since time.T
 // Resolve returns the digest that a tag had at since or later.
 func (r *Repository) Resolve(ctx context.Context, tag string, since time.Time) (digest.Digest, error) {
 	return r.session.digests.Get(ctx, r.key(tag), since, func(digest.Digest) (digest.Digest, error) {
-		found, err := r.Remote.Resolve(r.session.lifetime, tag)
+		found, err := Describe(r.session.lifetime, r.Remote, tag)
 		if err != nil {
 			return "", fmt.Errorf("resolving %s:%s: %w", r, tag, Explain(err))
 		}
 		return found.Digest, nil
 	})
+}
+
+// Describe returns the descriptor of a tag's manifest. The digest is optional in the answer to a HEAD, so it may take a GET.
+func Describe(ctx context.Context, repository *remote.Repository, tag string) (ocispec.Descriptor, error) {
+	found, err := repository.Resolve(ctx, tag)
+	_, refused := errors.AsType[*errcode.ErrorResponse](err)
+	if _, unanswered := errors.AsType[*url.Error](err); err == nil || refused || unanswered || errors.Is(err, errdef.ErrNotFound) {
+		return found, err
+	}
+	found, body, err := repository.FetchReference(ctx, tag)
+	if err != nil {
+		return found, err
+	}
+	return found, body.Close()
 }
 
 // Manifest returns the manifest with a digest.

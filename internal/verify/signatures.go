@@ -84,7 +84,7 @@ func (s Subject) readBundle(ctx context.Context, manifest ocispec.Descriptor) (s
 
 // tagged finds the signatures of cosign 1 and 2, which lie under a tag named for their subject.
 func (s Subject) tagged(ctx context.Context) (found []candidate, err error) {
-	manifest, err := s.Repository.Resolve(ctx, strings.Replace(s.Manifest.Digest.String(), ":", "-", 1)+".sig")
+	manifest, err := chart.Describe(ctx, s.Repository, strings.Replace(s.Manifest.Digest.String(), ":", "-", 1)+".sig")
 	if errors.Is(err, errdef.ErrNotFound) {
 		return nil, nil
 	}

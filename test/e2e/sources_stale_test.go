@@ -32,3 +32,39 @@ func TestNewValuesWaitForTheirChartThoughItsStallIsLifted(t *testing.T) {
 	web.SetFault(nil)
 	s.awaitMessage("app", "2.0.0-new")
 }
+
+func TestANewChartThatCannotBeFetchedIsNotPassedOverInSilence(t *testing.T) {
+	s := newStage(t)
+	web := repository.NewHTTP(t)
+	s.source("ExternalArtifact", "app", "")
+	publish := func(version string) {
+		url, digest := web.Put(t, version+".tgz", repository.Tarball(t, versionChart(version).Under("app")))
+		s.patchSource("externalartifacts", "app", artifactStatus(url, digest, digest), "status")
+	}
+	publish("1.0.0")
+	s.release("app", `{chart: null, chartRef: {kind: ExternalArtifact, name: app}}`)
+	s.await("app", rig.Ready)
+	web.SetFault(repository.Status(http.StatusNotFound))
+	publish("2.0.0")
+	s.await("app", notReady("ArtifactFailed"))
+	s.awaitEvent("ArtifactFailed")
+	web.SetFault(nil)
+	s.await("app", rig.Ready, atRevision(2))
+}
+
+func TestAFieldThatSomeoneAddsToAHelmChartHoldsNothingUp(t *testing.T) {
+	s := newStage(t)
+	s.installed("app")
+	s.tamper(helmChartsResource, s.ns+"-app", `spec: {ignoreMissingValuesFiles: true}`)
+	s.patch("app", `spec: {values: {message: again}}`)
+	s.await("app", rig.Ready, atRevision(2))
+	s.wantField(helmChartsResource, s.ns+"-app", "{.spec.ignoreMissingValuesFiles}", "true")
+}
+
+func TestASuspendedSourceStillServesItsChart(t *testing.T) {
+	s := newStage(t)
+	s.installed("app")
+	s.tamper(helmChartsResource, s.ns+"-app", `spec: {suspend: true}`)
+	s.patch("app", `spec: {values: {message: again}}`)
+	s.await("app", rig.Ready, atRevision(2))
+}

@@ -10,6 +10,9 @@ spec:
     metadata:
       labels:
         {{- include "headway.labels" . | nindent 8 }}
+        {{- range $key, $value := .Values.podLabels }}
+        {{ quote $key }}: {{ quote $value }}
+        {{- end }}
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
@@ -64,6 +67,9 @@ spec:
                   fieldPath: metadata.namespace
             - name: HOME
               value: /tmp
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - name: metrics
               containerPort: 8080

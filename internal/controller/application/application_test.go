@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/headwaycd/headway/api/v1alpha1"
+	"github.com/headwaycd/headway/internal/render"
 	"github.com/headwaycd/headway/test/cluster"
 )
 
@@ -204,6 +205,25 @@ func TestATargetPathOfValuesFromIsFixed(t *testing.T) {
 	got := valuesOf(t, release, map[string]any{"db": map[string]any{"password": "mine", "user": "me"}, "tls": nil})
 	if want := `{"db":{"user":"me"}}`; toJSON(t, got) != want {
 		t.Fatalf("got %v, want %s", got, want)
+	}
+}
+
+func TestTheContentForATargetPathReachesNoOtherPath(t *testing.T) {
+	t.Parallel()
+	ns := local.Namespace(t)
+	local.MustApply(t, ns, `{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: "x,image.repository=other"}}`)
+	definition := &v1alpha1.ApplicationDefinition{}
+	definition.Spec.Release.Raw = []byte(toJSON(t, object(t, `{kind: X, spec: {%s, values: {image: {repository: fixed}},
+  valuesFrom: [{kind: Secret, name: db, valuesKey: password, targetPath: password}]}}`, webChart).Object["spec"]))
+	hr, err := Release(definition, &v1alpha1.Application{})
+	must(t, err)
+	hr.Namespace = ns
+	reader, err := client.New(local.Config(), client.Options{})
+	must(t, err)
+	values, err := render.ComposeValues(t.Context(), reader, hr)
+	must(t, err)
+	if got, want := toJSON(t, values.Map), `{"image":{"repository":"fixed"},"password":"x,image.repository=other"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -43,6 +43,10 @@ func Release(definition *v1alpha1.ApplicationDefinition, app *v1alpha1.Applicati
 	hr.Annotations[generationAnnotation] = strconv.FormatInt(app.Generation, 10)
 	inheritRetry(hr, app)
 	hr.Spec.ServiceAccountName = cmp.Or(hr.Spec.ServiceAccountName, identityName(definition.Name))
+	for i, ref := range hr.Spec.ValuesFrom {
+		// The object is in the tenant's namespace, and as a --set string its content could name any other path.
+		hr.Spec.ValuesFrom[i].Literal = ref.TargetPath != ""
+	}
 
 	values, err := tenantValues(spec, app)
 	if err != nil {

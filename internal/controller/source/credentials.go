@@ -68,7 +68,7 @@ func (s *sources) helmAccess(ctx context.Context, repository *sourcev1.HelmRepos
 		err = s.clouds.use(ctx, &access, spec.URL, cloudIdentity{provider: spec.Provider})
 	case login == nil:
 	case isOCI && isPullSecret(login):
-		err = usePullSecrets(&access, spec.URL, []*corev1.Secret{login})
+		err = useHostLogin(&access, spec.URL, login)
 	default:
 		err = useBasicAuth(&access, login)
 	}

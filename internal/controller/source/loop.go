@@ -82,6 +82,7 @@ func (l *loop) step(key types.NamespacedName, obj object, next status) time.Time
 	t := l.taskFor(key, obj, now)
 	switch {
 	case next.suspended:
+		*next.observedGeneration = obj.GetGeneration() // As in Flux, what it has published stays in use.
 		return time.Time{}
 	case t.running:
 		if now.Sub(t.began) >= patience && current(obj, meta.ReadyCondition) == nil {

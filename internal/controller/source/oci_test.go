@@ -13,6 +13,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"golang.org/x/oauth2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/headwaycd/headway/internal/chart"
 	"github.com/headwaycd/headway/test/repository"
@@ -218,6 +219,16 @@ func TestPullSecretsCoverWhatTheKubeletsDo(t *testing.T) {
 	} {
 		if got := coversRepository(c.pattern, c.address); got != c.want {
 			t.Errorf("%s covers %s = %v", c.pattern, c.address, got)
+		}
+	}
+}
+
+func TestAHelmRepositoryTakesAnyLoginForItsHost(t *testing.T) {
+	for server, fits := range map[string]bool{"https://example.test/v2": true, "example.test/team/app": true, "other.test": false} {
+		secret := &corev1.Secret{Data: map[string][]byte{corev1.DockerConfigJsonKey: fmt.Appendf(nil, `{"auths":{%q:{"username":"me"}}}`, server)}}
+		var access chart.Access
+		if err := useHostLogin(&access, "oci://example.test/team", secret); (err == nil) != fits || (access.Registry != nil) != fits {
+			t.Errorf("a login for %s: %v", server, err)
 		}
 	}
 }

@@ -46,6 +46,24 @@ func usePullSecrets(access *chart.Access, address string, secrets []*corev1.Secr
 	return nil
 }
 
+// useHostLogin takes the login of a HelmRepository. As in Flux, one for its host will do, whatever its path is.
+func useHostLogin(access *chart.Access, address string, secret *corev1.Secret) error {
+	if err := usePullSecrets(access, address, []*corev1.Secret{secret}); err != nil || access.Registry != nil {
+		return err
+	}
+	logins, err := dockerLogins(secret)
+	if err != nil {
+		return err
+	}
+	host, _ := splitRegistry(address)
+	for _, pattern := range slices.Sorted(maps.Keys(logins)) {
+		if patternHost, _ := splitRegistry(pattern); patternHost == host {
+			return useDockerLogin(access, logins[pattern], secret.Name)
+		}
+	}
+	return fmt.Errorf("secret %q has no login for %s", secret.Name, host)
+}
+
 // dockerLogins never passes on the JSON parser's errors, which quote the Secret.
 func dockerLogins(secret *corev1.Secret) (map[string]dockerLogin, error) {
 	var config struct {

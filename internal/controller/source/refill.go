@@ -137,6 +137,8 @@ func (a *Artifacts) fetch(ctx context.Context, owner object, published *meta.Art
 		return err
 	case published.HasDigest(result.blob.Digest.String()):
 		return nil
+	case !a.leading():
+		return errors.New("the file cannot be made again as it was, and only the leader can publish another")
 	// A spec that has changed since may give something else under the same revision.
 	case published.HasRevision(result.revision) && result.file == path.Base(published.Path) && (built(owner) || viewOf(owner).suspended):
 		l.republish(key, substitute{published.Digest, result})
@@ -144,4 +146,13 @@ func (a *Artifacts) fetch(ctx context.Context, owner object, published *meta.Art
 	}
 	l.poke(key)
 	return fmt.Errorf("revision %q can no longer be fetched: the source now gives another %s", published.Revision, result.file)
+}
+
+func (a *Artifacts) leading() bool {
+	select {
+	case <-a.mgr.Elected():
+		return true
+	default:
+		return false
+	}
 }

@@ -123,7 +123,7 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) (*Artifacts, err
 		charts: chart.NewClient(ctx, store, o.Limits), secretReads: make(chan struct{}, o.Concurrent),
 	}
 	a := &Artifacts{sources: s, refills: map[refillKey]*refill{}}
-	if err := mgr.Add(manager.RunnableFunc(a.keepTidy)); err != nil {
+	if err := mgr.Add(onEveryReplica{a.keepTidy}); err != nil {
 		return nil, err
 	}
 	if o.External {

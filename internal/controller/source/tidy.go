@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
 const (
@@ -18,6 +19,11 @@ const (
 	// answerRetention is the same for indexes, tag lists and credentials in memory.
 	answerRetention = 2 * time.Hour
 )
+
+// onEveryReplica runs on a standby too, which fetches the files that it is asked to serve.
+type onEveryReplica struct{ manager.RunnableFunc }
+
+func (onEveryReplica) NeedLeaderElection() bool { return false }
 
 func (a *Artifacts) keepTidy(ctx context.Context) error {
 	ticker := time.NewTicker(fileRetention)

@@ -115,7 +115,7 @@ func (s *shape) describeObject(out *Schema, supplied map[string]any) {
 			out.XPreserveUnknownFields = new(true)
 			return
 		}
-		entry := s.additional.schema(nil)
+		entry := s.additional.removable(len(supplied) > 0).schema(nil)
 		if len(supplied) > 0 {
 			// An entry may only add to one that the chart supplies.
 			walk(&entry, func(node *Schema) { node.Required = nil })
@@ -141,6 +141,16 @@ func (s *shape) describeObject(out *Schema, supplied map[string]any) {
 	slices.Sort(out.Required)
 	out.Required = slices.Compact(out.Required)
 	for name, property := range s.properties {
-		out.Properties[name] = property.schema(supplied[name])
+		out.Properties[name] = property.removable(supplied[name] != nil && !slices.Contains(s.required, name)).schema(supplied[name])
 	}
+}
+
+// removable admits null if a default is there to remove. Helm deletes such a key before it checks the values.
+func (s *shape) removable(hasDefault bool) *shape {
+	if s == nil || !hasDefault {
+		return s
+	}
+	nullable := *s
+	nullable.types |= null
+	return &nullable
 }

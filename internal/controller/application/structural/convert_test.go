@@ -69,7 +69,9 @@ func TestAChartsSchemaBecomesStructural(t *testing.T) {
 		"an object without keys is open":     {`{type: object}`, ``, `{type: object, x-kubernetes-preserve-unknown-fields: true}`},
 		"a map keeps the type of its values": {`{type: object, additionalProperties: {type: string}}`, ``, `{type: object, additionalProperties: {type: string}}`},
 		"supplied keys are known and optional": {`{type: object, required: [a, b], properties: {a: {type: string}, b: {type: string}}}`, `{x: {a: given, c: 1}}`,
-			`{type: object, required: [b], properties: {a: {type: string}, b: {type: string}, c: ` + anyValue + `}}`},
+			`{type: object, nullable: true, required: [b], properties: {a: {type: string}, b: {type: string}, c: ` + anyValue + `}}`},
+		"null removes a default": {`{type: object, properties: {a: {type: integer}, b: {type: integer}}}`, `{x: {a: 1}}`,
+			`{type: object, nullable: true, properties: {a: {type: integer, nullable: true}, b: {type: integer}}}`},
 		"a branch does not narrow its siblings": {`{type: object, properties: {a: {type: boolean}}, oneOf: [{properties: {a: {const: true}}}, {required: [b]}]}`, ``,
 			`{type: object, properties: {a: {type: boolean}}}`},
 	} {
