@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/headwaycd/headway/test/cluster"
 	"github.com/headwaycd/headway/test/cluster/proxy"
 	"github.com/headwaycd/headway/test/rig"
 )
@@ -39,4 +42,29 @@ func TestWhenTheLeaderIsKilledTheOtherReplicaFinishesTheSameRevision(t *testing.
 	for _, hook := range []string{"seed", "migrate", "done"} {
 		s.wantStarts("app-"+hook, 1)
 	}
+}
+
+func TestAStandbyServesArtifactsAndTurnsAwayWhatOnlyTheLeaderCanPublish(t *testing.T) {
+	election := []string{"--enable-leader-election", "--leader-election-namespace=" + local.Namespace(t)}
+	s := newOwnStage(t, election...)
+	s.installed("app")
+	standby := rig.MustStartController(t, local.KubeconfigPath(), slices.Concat(election, []string{s.shardFlag()})...)
+	address := "http://" + standby.StorageAddr + "/" + s.field(helmChartsResource, s.ns+"-app", "{.status.artifact.path}")
+	answers := func(want int) {
+		t.Helper()
+		cluster.Eventually(t, func() error {
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, http.NoBody)
+			s.must(err)
+			response, err := (&http.Client{Timeout: cluster.Patience / 2}).Do(request)
+			s.must(err)
+			if s.must(response.Body.Close()); response.StatusCode != want || response.Close != (want != http.StatusOK) {
+				return fmt.Errorf("the standby answers %s, and closes: %t", response.Status, response.Close)
+			}
+			return nil
+		})
+	}
+	answers(http.StatusOK)
+	s.patchSource("helmcharts", s.ns+"-app", `spec: {suspend: true}`)
+	s.patchSource("helmcharts", s.ns+"-app", `status: {artifact: {digest: "sha256:`+strings.Repeat("1", 64)+`"}}`, "status")
+	answers(http.StatusServiceUnavailable)
 }

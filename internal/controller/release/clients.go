@@ -105,8 +105,13 @@ func (c *Clients) remote(ctx context.Context, hr *helmv2.HelmRelease) (*cluster.
 		return nil, err
 	}
 	config.UserAgent = c.local.Config.UserAgent
+	return c.connect(hr, config, content, c.local.FieldManager)
+}
+
+// connect returns the client of a release's remote cluster. content is what config was made from.
+func (c *Clients) connect(hr *helmv2.HelmRelease, config *rest.Config, content []byte, fieldManager string) (*cluster.Client, error) {
 	return c.shared(clientKey{cluster: clusterOf(hr)}, credentials{digest: sha256.Sum256(content)}, func() (*cluster.Client, error) {
-		return cluster.New(config, c.local.FieldManager)
+		return cluster.New(config, fieldManager)
 	})
 }
 
