@@ -46,7 +46,12 @@ func (s *Session) Fetch(ctx context.Context, ref Reference, since time.Time) (Ar
 }
 
 // Pull fetches one chart archive, and keeps nothing.
-func Pull(ctx context.Context, ref Reference, access Access, limits Limits) ([]byte, error) {
+func Pull(ctx context.Context, ref Reference, access Access, limits Limits) (_ []byte, err error) {
+	if strings.HasPrefix(ref.Chart, ociScheme) {
+		if ref.Chart, err = withVersion(ref.Chart, ref.Version); err != nil {
+			return nil, err
+		}
+	}
 	dir, err := os.MkdirTemp("", "headway-pull-")
 	if err != nil {
 		return nil, err

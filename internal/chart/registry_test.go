@@ -1,6 +1,7 @@
 package chart_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/headwaycd/headway/internal/chart"
@@ -59,5 +61,31 @@ func TestATagResolvesInARegistryThatSendsNoDigest(t *testing.T) {
 	must(t, err)
 	if got, err := app.Resolve(t.Context(), "1.0.0", time.Now()); got != registry.Manifest(t, "app", "1.0.0").Digest {
 		t.Errorf("the tag resolves to %q: %v", got, err)
+	}
+}
+
+func TestAReferenceNeverGivesAnotherVersionThanHelmWould(t *testing.T) {
+	t.Parallel()
+	registry := repository.NewRegistry(t, repository.Chart("app", "1.2"), repository.Chart("app", "1.2.9"))
+	app, newer := registry.Charts+"/app", registry.Manifest(t, "app", "1.2.9").Digest.String()
+	for ref, want := range map[chart.Reference]string{
+		{Chart: app + ":1.2"}:                      "1.2",
+		{Chart: app, Version: "1.2"}:               "1.2",
+		{Chart: app, Version: "1.2.x"}:             "1.2.9",
+		{Chart: app + ":1.2.9@" + newer}:           "1.2.9",
+		{Chart: app + ":1.2", Version: "1.2.9"}:    "is asked for",
+		{Chart: app + ":1.2@" + newer}:             "digest mismatch",
+		{Chart: app + "@" + newer, Version: "1.2"}: "digest mismatch",
+	} {
+		data, err := chart.Pull(t.Context(), ref, chart.Access{PlainHTTP: true}, chart.Limits{})
+		got := fmt.Sprint(err)
+		if err == nil {
+			loaded, err := loader.LoadArchive(bytes.NewReader(data))
+			must(t, err)
+			got = loaded.Metadata.Version
+		}
+		if got != want && (err == nil || !strings.Contains(want, " ") || !strings.Contains(got, want)) {
+			t.Errorf("%+v gives %q, want %q", ref, got, want)
+		}
 	}
 }

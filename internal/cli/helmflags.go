@@ -65,20 +65,14 @@ func (f *helmFlags) bind(command *cobra.Command) {
 	fs.Lookup("debug").Hidden = true // Pipelines pass it to see what a wait is for, which is always shown.
 }
 
-// bindCluster adds helm's names for kubectl's flags, and reads helm's variables. A pipeline that is
-// switched over must not end up on another cluster, or under another identity.
+// bindCluster adds helm's names for kubectl's flags.
 func (f *helmFlags) bindCluster(command *cobra.Command) {
-	helm := func(name, variable string) clientcmd.FlagInfo {
-		return clientcmd.FlagInfo{LongName: name, Default: os.Getenv(variable)}
-	}
 	var names clientcmd.ConfigOverrideFlags
-	names.CurrentContext, names.ContextOverrideFlags.Namespace = helm("kube-context", "HELM_KUBECONTEXT"), helm("namespace", "HELM_NAMESPACE")
-	names.ContextOverrideFlags.Namespace.ShortName = "n"
+	names.CurrentContext.LongName, names.ContextOverrideFlags.Namespace = "kube-context", clientcmd.FlagInfo{LongName: "namespace", ShortName: "n"}
 	auth, server := &names.AuthOverrideFlags, &names.ClusterOverrideFlags
-	auth.Token, auth.Impersonate, auth.ImpersonateGroups = helm("kube-token", "HELM_KUBETOKEN"), helm("kube-as-user", "HELM_KUBEASUSER"), helm("kube-as-group", "")
-	server.APIServer, server.CertificateAuthority = helm("kube-apiserver", "HELM_KUBEAPISERVER"), helm("kube-ca-file", "HELM_KUBECAFILE")
-	server.TLSServerName = helm("kube-tls-server-name", "HELM_KUBETLS_SERVER_NAME")
-	server.InsecureSkipTLSVerify = helm("kube-insecure-skip-tls-verify", "HELM_KUBEINSECURE_SKIP_TLS_VERIFY")
+	auth.Token.LongName, auth.Impersonate.LongName, auth.ImpersonateGroups.LongName = "kube-token", "kube-as-user", "kube-as-group"
+	server.APIServer.LongName, server.CertificateAuthority.LongName = "kube-apiserver", "kube-ca-file"
+	server.TLSServerName.LongName, server.InsecureSkipTLSVerify.LongName = "kube-tls-server-name", "kube-insecure-skip-tls-verify"
 	f.kube.bindAs(command, names)
 	command.Flags().StringVar(&f.kube.overrides.CurrentContext, "context", f.kube.overrides.CurrentContext, "The same as --kube-context.")
 }
@@ -118,9 +112,6 @@ func (f *helmFlags) open(command *cobra.Command, name string) (*job.Job, error) 
 	f.options.Wait, f.options.LegacyWait = f.wait.value != "hookOnly" && f.wait.value != "false", f.wait.value == "legacy"
 	if serverSide, err := strconv.ParseBool(f.serverSide.value); err == nil {
 		f.options.ServerSide = &serverSide
-	}
-	if auth := &f.kube.overrides.AuthInfo; len(auth.ImpersonateGroups) == 0 {
-		auth.ImpersonateGroups = strings.FieldsFunc(os.Getenv("HELM_KUBEASGROUPS"), func(r rune) bool { return r == ',' })
 	}
 	connected, namespace, err := f.kube.connect(job.FieldManager)
 	if err != nil {

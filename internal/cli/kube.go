@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"maps"
+	"os"
 	"slices"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -33,9 +35,25 @@ func (k *kubeFlags) bind(command *cobra.Command) {
 	names.AuthOverrideFlags.Username.LongName, names.AuthOverrideFlags.Password.LongName = "", ""
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	k.bindAs(command, names)
+	command.Flags().StringVar(&k.overrides.CurrentContext, "kube-context", k.overrides.CurrentContext, "")
+	command.Flags().Lookup("kube-context").Hidden = true
+}
+
+// helmDefaults reads helm's variables. Every verb does, so that no step of a pipeline is on another cluster, or under another identity.
+func helmDefaults(names *clientcmd.ConfigOverrideFlags) {
+	auth, server := &names.AuthOverrideFlags, &names.ClusterOverrideFlags
+	for variable, flag := range map[string]*clientcmd.FlagInfo{
+		"HELM_KUBECONTEXT": &names.CurrentContext, "HELM_NAMESPACE": &names.ContextOverrideFlags.Namespace,
+		"HELM_KUBETOKEN": &auth.Token, "HELM_KUBEASUSER": &auth.Impersonate,
+		"HELM_KUBEAPISERVER": &server.APIServer, "HELM_KUBECAFILE": &server.CertificateAuthority,
+		"HELM_KUBETLS_SERVER_NAME": &server.TLSServerName, "HELM_KUBEINSECURE_SKIP_TLS_VERIFY": &server.InsecureSkipTLSVerify,
+	} {
+		flag.Default = os.Getenv(variable)
+	}
 }
 
 func (k *kubeFlags) bindAs(command *cobra.Command, names clientcmd.ConfigOverrideFlags) {
+	helmDefaults(&names)
 	k.rules = clientcmd.NewDefaultClientConfigLoadingRules()
 	names.ContextOverrideFlags.Namespace.Description = "Namespace to work in (default: the context's)."
 	names.CurrentContext.Description = "Context of the kubeconfig to use."
@@ -57,6 +75,9 @@ func (k *kubeFlags) bindAllNamespaces(command *cobra.Command) {
 // connect returns a client that writes as fieldManager, and the namespace, which is empty after -A.
 // It makes no request.
 func (k *kubeFlags) connect(fieldManager string) (*cluster.Client, string, error) {
+	if auth := &k.overrides.AuthInfo; len(auth.ImpersonateGroups) == 0 {
+		auth.ImpersonateGroups = strings.FieldsFunc(os.Getenv("HELM_KUBEASGROUPS"), func(r rune) bool { return r == ',' })
+	}
 	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(k.rules, &k.overrides)
 	config, err := kubeconfig.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {

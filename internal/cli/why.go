@@ -27,8 +27,13 @@ func newWhy() *cobra.Command {
 		} else if err == nil {
 			err = explain.Print(screen.New(command.OutOrStdout()), tree, time.Now())
 		}
-		if err != nil || tree.Healthy() {
+		switch {
+		case err != nil:
 			return err
+		case tree.Healthy() && tree.Unchecked():
+			return exit(exitTrouble)
+		case tree.Healthy():
+			return nil
 		}
 		return exit(max(exitCodeOf(tree.Verdict), exitNo))
 	})

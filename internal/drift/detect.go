@@ -36,6 +36,8 @@ type Input struct {
 	Preview bool
 	// Dropped are the objects that a previewed upgrade would delete.
 	Dropped []manifest.Object
+	// DryRun, if set, tells what would become of an object, in place of a server-side apply.
+	DryRun func(context.Context, manifest.Object) ([]byte, error) `json:"-"`
 }
 
 // Detect returns the objects that differ from the cluster, in order. It goes on past an object that it cannot
@@ -84,6 +86,11 @@ func (d *detection) inspect(ctx context.Context, object manifest.Object, dropped
 	served := err == nil
 	if d.Preview && meta.IsNoMatchError(err) {
 		err = nil
+	} else if meta.IsNoMatchError(err) {
+		// The cluster has dropped the manifest's version of the kind, and the fields of another cannot be compared.
+		if _, unserved := d.client.Discovery.Mapping(ctx, object.GroupVersionKind().GroupKind().WithVersion("")); unserved == nil {
+			return nil, nil
+		}
 	}
 	switch {
 	case err != nil:
@@ -128,7 +135,7 @@ func (d *detection) inspectWanted(ctx context.Context, ref cluster.Ref, object m
 		if live, err = takeOver(ctx, d.client, ref, live, d.OverrideManagers); err != nil {
 			return nil, err
 		}
-		if change, err := d.dryRun(ctx, ref, wanted, live, ignored); change != nil || err != nil {
+		if change, err := d.dryRun(ctx, ref, object, wanted, live, ignored); change != nil || err != nil {
 			return change, err
 		}
 	}
@@ -162,15 +169,10 @@ func (d *detection) get(ctx context.Context, ref cluster.Ref) (*unstructured.Uns
 
 // dryRun compares live with the result of applying wanted. If another writer came between the read and
 // the dry run, that writer's edit would look like drift, so it reads again.
-func (d *detection) dryRun(ctx context.Context, ref cluster.Ref, wanted, live *unstructured.Unstructured, ignored []string) (*Change, error) {
+func (d *detection) dryRun(ctx context.Context, ref cluster.Ref, object manifest.Object, wanted, live *unstructured.Unstructured, ignored []string) (*Change, error) {
 	const attempts = 4
-	body, err := wanted.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
 	for range attempts {
-		data, _, err := d.client.Apply(ctx, ref, body, cluster.Write{Force: true, DryRun: true})
-		merged, err := decode(data, err)
+		merged, err := decode(d.predict(ctx, ref, object, wanted))
 		if err != nil {
 			return nil, fmt.Errorf("dry run: %w", err)
 		}
@@ -186,6 +188,18 @@ func (d *detection) dryRun(ctx context.Context, ref cluster.Ref, wanted, live *u
 		}
 	}
 	return nil, errors.New("it changes too often to be compared")
+}
+
+func (d *detection) predict(ctx context.Context, ref cluster.Ref, object manifest.Object, wanted *unstructured.Unstructured) ([]byte, error) {
+	if d.DryRun != nil {
+		return d.DryRun(ctx, object)
+	}
+	body, err := wanted.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	result, _, err := d.client.Apply(ctx, ref, body, cluster.Write{Force: true, DryRun: true})
+	return result, err
 }
 
 func decode(data []byte, err error) (*unstructured.Unstructured, error) {

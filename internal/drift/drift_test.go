@@ -294,3 +294,13 @@ func TestAPreviewShowsEveryChangeAndMasksSecrets(t *testing.T) {
 		t.Errorf("the preview wrote %d times", writes)
 	}
 }
+
+func TestAnObjectOfAnAPIVersionThatTheClusterHasDroppedIsPassedOver(t *testing.T) {
+	r := install(t)
+	r.rewrite("apps/v1", "apps/v1beta2")
+	r.expect()
+	r.rewrite("apps/v1", "nowhere.test/v1")
+	if _, err := drift.Detect(t.Context(), r.client, r.Input); err == nil {
+		t.Error("a kind that is not served at all goes unremarked")
+	}
+}

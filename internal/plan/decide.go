@@ -113,12 +113,13 @@ func inSync(seen Observation) bool {
 	return seen.Latest.State == Deployed && seen.Latest.Content.SameContent(*seen.Desired)
 }
 
-// decideUninstalling finishes an uninstall of ours, unless it is no longer wanted and can still be undone.
+// decideUninstalling finishes an uninstall of ours. One that is no longer wanted is called off if it has deleted
+// nothing, or if it would have to be taken up again to delete the rest.
 func decideUninstalling(hr *helmv2.HelmRelease, seen Observation, leaving bool) Decision {
 	latest := seen.Latest
 	wanted := leaving || latest.Operation == OpUninstallRemediation && !overtaken(seen)
 	switch {
-	case !wanted && latest.Harmless:
+	case !wanted && (latest.Harmless || Interrupted(latest)):
 		return Decision{Action: Cancel}
 	case latest.State == Running:
 		return Decision{Action: Advance}
@@ -131,6 +132,11 @@ func decideUninstalling(hr *helmv2.HelmRelease, seen Observation, leaving bool) 
 		return Decision{Action: Pause, Until: next}
 	}
 	return Decision{Action: Retry}
+}
+
+// Interrupted reports whether an uninstall for a deletion or a move has stopped with objects still to delete.
+func Interrupted(latest Revision) bool {
+	return latest.Operation == OpUninstall && !latest.Emptied && (latest.State == Failed || latest.Unlisted)
 }
 
 // decideLocked leaves someone else's operation alone for as long as it may be alive.
@@ -162,10 +168,10 @@ func decideAttempt(hr *helmv2.HelmRelease, seen Observation) Decision {
 		return Decision{Action: Stall}
 	case resumable && latest.Recovered && (!remediate || latest.HookOpen):
 		return Decision{Action: Finish}
-	case unchanged && latest.HookRunning && (remediate || !resumable):
+	case (unchanged || latest.Ours) && latest.HookRunning && (remediate || !resumable):
 		return Decision{Action: WaitForHook}
-	case remediate && latest.HookOpen:
-		return Decision{Action: Cancel} // It must not start once its revision has been undone.
+	case latest.HookOpen && (remediate || !resumable):
+		return Decision{Action: Cancel} // It must not start once another revision has come.
 	case remediate:
 		return decideRemediation(hr, seen)
 	case exhausted(hr, seen):

@@ -37,9 +37,11 @@ type JobObservation struct {
 func DecideJob(job Job, seen JobObservation) Decision {
 	latest, patience := seen.Latest, seen.Since.Add(job.Timeout)
 	same := latest.Ours && sameJob(job, latest)
-	// A first install that was being cleared away starts afresh. Any other uninstall is called off, and deletes no more.
+	// A first install that was being cleared away starts afresh, and so does a release of which nothing is left.
+	// Any other uninstall is called off, and deletes no more.
+	emptied := latest.Ours && latest.Emptied && job.Operation.Releases()
 	clearing := latest.Ours && latest.Operation == OpUninstallRemediation && !latest.Harmless && job.Operation.Releases()
-	resume := same && !seen.Outdated || clearing
+	resume := same && !seen.Outdated || clearing || emptied
 	switch expiry := leaseExpiry(seen); {
 	case seen.Changed:
 		return Decision{Action: Refuse}
@@ -49,6 +51,8 @@ func DecideJob(job Job, seen JobObservation) Decision {
 		return Decision{Action: WaitForLock, Until: expiry}
 	case latest.State == Running && resume:
 		return Decision{Action: Finish}
+	case emptied && !latest.HookRunning:
+		return Decision{Action: SkipHooks}
 	case resume:
 		return Decision{Action: Retry}
 	case latest.HookRunning && seen.Now.Before(patience):

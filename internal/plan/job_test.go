@@ -24,28 +24,31 @@ func TestAJobGetsHoldOfARelease(t *testing.T) {
 	running, helms := left(plan.Running, plan.OpInstall, jobInputs), plan.Revision{State: plan.Locked, Operation: plan.OpUpgrade, Modified: jobStart}
 	harmless := left(plan.Failed, plan.OpUninstallRemediation, plan.Inputs{})
 	harmless.Harmless = true
+	emptied := left(plan.Failed, plan.OpUninstall, plan.Inputs{})
+	emptied.Emptied = true
 	for name, c := range map[string]struct {
 		latest plan.Revision
 		waited time.Duration
 		want   plan.Action
 	}{
-		"nothing there":                        {plan.Revision{}, 0, plan.Release},
-		"deployed with the same inputs":        {left(plan.Deployed, plan.OpUpgrade, jobInputs), 0, plan.Release},
-		"a fresh heartbeat":                    {running, plan.Lease - time.Second, plan.WaitForLock},
-		"an expired heartbeat":                 {running, plan.Lease, plan.Finish},
-		"a clock that is behind gets to beat":  {dated(running, -time.Hour), plan.Beat, plan.WaitForLock},
-		"an old heartbeat costs a short wait":  {dated(running, -time.Hour), 2 * plan.Beat, plan.Finish},
-		"a clock that is ahead holds no lease": {dated(running, time.Hour), plan.Lease, plan.Finish},
-		"a dead job with other inputs":         {left(plan.Running, plan.OpUpgrade, jobOther), plan.Lease, plan.Cancel},
-		"a dead job's rollback":                {left(plan.Running, plan.OpRollback, jobInputs), plan.Lease, plan.Cancel},
-		"failed with the same inputs":          {left(plan.Failed, plan.OpUpgrade, jobInputs), 0, plan.Retry},
-		"failed with other inputs":             {left(plan.Failed, plan.OpUpgrade, jobOther), 0, plan.Release},
-		"an uninstall that was broken off":     {left(plan.Failed, plan.OpUninstall, plan.Inputs{}), 0, plan.Cancel},
-		"a clearing up that has deleted":       {left(plan.Failed, plan.OpUninstallRemediation, plan.Inputs{}), 0, plan.Retry},
-		"a clearing up that has not":           {harmless, 0, plan.Cancel},
-		"helm's, within the timeout":           {helms, 59 * time.Second, plan.WaitForLock},
-		"helm's, after the timeout":            {helms, time.Minute, plan.Unlock},
-		"helm's, long abandoned":               {dated(helms, -time.Hour), 0, plan.Unlock},
+		"nothing there":                         {plan.Revision{}, 0, plan.Release},
+		"deployed with the same inputs":         {left(plan.Deployed, plan.OpUpgrade, jobInputs), 0, plan.Release},
+		"a fresh heartbeat":                     {running, plan.Lease - time.Second, plan.WaitForLock},
+		"an expired heartbeat":                  {running, plan.Lease, plan.Finish},
+		"a clock that is behind gets to beat":   {dated(running, -time.Hour), plan.Beat, plan.WaitForLock},
+		"an old heartbeat costs a short wait":   {dated(running, -time.Hour), 2 * plan.Beat, plan.Finish},
+		"a clock that is ahead holds no lease":  {dated(running, time.Hour), plan.Lease, plan.Finish},
+		"a dead job with other inputs":          {left(plan.Running, plan.OpUpgrade, jobOther), plan.Lease, plan.Cancel},
+		"a dead job's rollback":                 {left(plan.Running, plan.OpRollback, jobInputs), plan.Lease, plan.Cancel},
+		"failed with the same inputs":           {left(plan.Failed, plan.OpUpgrade, jobInputs), 0, plan.Retry},
+		"failed with other inputs":              {left(plan.Failed, plan.OpUpgrade, jobOther), 0, plan.Release},
+		"an uninstall that was broken off":      {left(plan.Failed, plan.OpUninstall, plan.Inputs{}), 0, plan.Cancel},
+		"a clearing up that has deleted":        {left(plan.Failed, plan.OpUninstallRemediation, plan.Inputs{}), 0, plan.Retry},
+		"an uninstall that has only hooks left": {emptied, 0, plan.SkipHooks},
+		"a clearing up that has not":            {harmless, 0, plan.Cancel},
+		"helm's, within the timeout":            {helms, 59 * time.Second, plan.WaitForLock},
+		"helm's, after the timeout":             {helms, time.Minute, plan.Unlock},
+		"helm's, long abandoned":                {dated(helms, -time.Hour), 0, plan.Unlock},
 	} {
 		job := plan.Job{Operation: plan.OpUpgrade, For: jobInputs, Timeout: time.Minute}
 		if got := plan.DecideJob(job, plan.JobObservation{Since: jobStart, Now: jobStart.Add(c.waited), Latest: c.latest}); got.Action != c.want {

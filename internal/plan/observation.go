@@ -81,7 +81,7 @@ type Revision struct {
 	Harmless bool
 	// Emptied means that an uninstall has deleted everything, and has only its post-delete hooks left.
 	Emptied bool
-	// Unlisted means that someone else made the revision, and that the status does not know it as it is.
+	// Unlisted means that the status does not know the revision as it is: someone else made it, or an earlier HelmRelease of this name.
 	Unlisted bool
 }
 

@@ -63,10 +63,12 @@ type Checkpoint struct {
 	// Created are the positions in the manifest of the objects that the attempt created. They are
 	// kept only if a failure is to delete them.
 	Created []int `json:"created,omitempty"`
-	// Incomplete means that the revision which is being uninstalled was never rolled out to its end.
+	// Incomplete means that the revision which is being uninstalled was not the deployed one.
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Lookups are what the render read from outside the release.
 	Lookups []Lookup `json:"lookups,omitempty"`
+	// Capabilities is a digest of what the render was told of the cluster.
+	Capabilities string `json:"capabilities,omitempty"`
 
 	// Failure is set once the attempt has failed, and Ended once it has been cleared up after.
 	Failure *Failure  `json:"failure,omitempty"`

@@ -24,14 +24,17 @@ import (
 	"github.com/headwaycd/headway/internal/manifest"
 )
 
+// clockSkew is how far a holder's clock may be behind the API server's.
+const clockSkew = time.Minute
+
 // Head is what a record's metadata says about it.
 type Head struct {
 	Version         int
 	Status          common.Status
 	UID             types.UID
 	ResourceVersion string
-	// Modified is the time of the last write by Helm or by a holder with a heartbeat.
-	Modified time.Time
+	// Created is by the API server's clock. Modified is the time of the last write by Helm or by a holder with a heartbeat.
+	Created, Modified time.Time
 	// Checkpoint is nil if the last writer was not Headway. A checkpoint that cannot be read counts
 	// as none: the record is then treated as someone else's, which is always safe.
 	Checkpoint *Checkpoint
@@ -42,7 +45,7 @@ func HeadOf(secret *metav1.ObjectMeta) Head {
 	version, _ := strconv.Atoi(secret.Labels["version"])
 	head := Head{
 		Version: version, Status: common.Status(secret.Labels["status"]),
-		UID: secret.UID, ResourceVersion: secret.ResourceVersion, Modified: secret.CreationTimestamp.Time,
+		UID: secret.UID, ResourceVersion: secret.ResourceVersion, Created: secret.CreationTimestamp.Time, Modified: secret.CreationTimestamp.Time,
 	}
 	if seconds, err := strconv.ParseInt(secret.Labels["modifiedAt"], 10, 64); err == nil && seconds > head.Modified.Unix() {
 		head.Modified = time.Unix(seconds, 0)
@@ -52,6 +55,10 @@ func HeadOf(secret *metav1.ObjectMeta) Head {
 	}
 	if head.Checkpoint != nil && head.Checkpoint.Heartbeat.After(head.Modified) {
 		head.Modified = head.Checkpoint.Heartbeat
+	}
+	// In a Secret that was restored from a backup, the wait starts again: its objects have only just been made.
+	if at := head.Checkpoint; at.Running() && !at.Since.IsZero() && head.Created.After(at.Since.Add(clockSkew)) {
+		at.Since = head.Created
 	}
 	return head
 }

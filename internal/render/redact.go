@@ -28,6 +28,15 @@ type Redactor struct {
 // String keeps the values out of logs.
 func (r Redactor) String() string { return redacted }
 
+// With returns a Redactor that hides the others' values too. Redacting in turn is not the same: a value is
+// no longer found once a part of it has been replaced.
+func (r Redactor) With(others ...Redactor) Redactor {
+	for _, other := range others {
+		r.values = slices.Concat(r.values, other.values)
+	}
+	return r
+}
+
 // add learns every string and number in a tree of values.
 func (r *Redactor) add(value any) {
 	switch value := value.(type) {

@@ -74,6 +74,12 @@ func (x *run) createNamespace(ctx context.Context) error {
 	if _, err = x.Client.Create(ctx, namespace.ref, body, cluster.Write{MetadataOnly: true}); apierrors.IsAlreadyExists(err) {
 		return nil
 	}
+	// A role within a namespace lets its holder read that, but not try to create it.
+	if apierrors.IsForbidden(err) {
+		if _, absent := x.Client.GetMetadata(ctx, namespace.ref); absent == nil {
+			return nil
+		}
+	}
 	return explain(namespace, err)
 }
 
@@ -121,6 +127,10 @@ func (r *Release) BeginRollback(ctx context.Context, to record.Head, content, wa
 	if err != nil {
 		return err
 	}
+	if target.Namespace != r.Namespace {
+		return &readiness.Cause{Code: readiness.CodeOwnedByAnother, Verdict: readiness.Blocked, Detail: fmt.Sprintf(
+			"revision %d was made for the namespace %s, so there is no rolling back to it", to.Version, target.Namespace)}
+	}
 	rec, err := r.nextRecord(ctx, plan.OpRollback, options)
 	if err != nil {
 		return err
@@ -147,7 +157,7 @@ func (r *Release) BeginUninstall(ctx context.Context, op plan.Operation, wanted 
 	if err != nil {
 		return err
 	}
-	x.at.For, x.at.Incomplete = wanted, x.record.Info.Status == common.StatusFailed
+	x.at.For, x.at.Incomplete = wanted, x.record.Info.Status != common.StatusDeployed
 	for _, index := range x.hooksOf(record.StepPreHooks) {
 		if last := x.record.Hooks[index].LastRun; x.record.Info.Status == common.StatusUninstalling && last.Phase == releasev1.HookPhaseSucceeded {
 			x.at.Hooks = append(x.at.Hooks, record.HookRun{

@@ -75,7 +75,7 @@ func (r *Release) Render(ctx context.Context, op plan.Operation, desired Desired
 	rec.SetManifest(rendered.Manifest, rendered.Objects)
 	rec.Checkpoint = &record.Checkpoint{
 		Operation: op, Step: record.StepPreHooks, Content: desired.Inputs, OCIDigest: desired.OCIDigest, Force: desired.Force,
-		CRDs: crdNames(rendered.CRDs), Lookups: lookups.seen,
+		CRDs: crdNames(rendered.CRDs), Lookups: lookups.seen, Capabilities: digestCapabilities(request.Capabilities),
 	}
 	return &Draft{Record: rec, Rendered: rendered}, nil
 }

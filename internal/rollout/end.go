@@ -39,7 +39,7 @@ func (x *run) end(ctx context.Context) error {
 	}
 	info.Description = cmp.Or(x.options.Description, info.Description)
 	// Only what a retry needs goes: every head is kept in memory for as long as its record exists.
-	x.at.Hooks, x.at.Created, x.at.Lookups = nil, nil, nil
+	x.at.Hooks, x.at.Created, x.at.Lookups, x.at.Capabilities = nil, nil, nil, ""
 	if op.Releases() || op == plan.OpRollback {
 		// The old deployed revision is spared here, and left to Tidy.
 		if err := x.prune(ctx, x.options.MaxHistory); err != nil {

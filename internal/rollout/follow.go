@@ -34,6 +34,9 @@ func (r *Release) Follow(ctx context.Context, options Options) (Aftermath, error
 		r.StopWatching()
 		return Aftermath{}, nil
 	}
+	if r.wait != nil && key.purpose == forHook(key.purpose.hook) && r.wait.key == (waitKey{key.record, key.step, forHookRemoval(key.purpose.hook), key.rules}) {
+		return Aftermath{}, nil // It has been deleted, and the watch on that must last until it has gone.
+	}
 	if r.wait == nil || r.wait.key != key || r.wait.head != head.ResourceVersion && !ours {
 		if err := r.watchAftermath(ctx, key, options); asFailure(err) != nil {
 			return Aftermath{}, nil //nolint:nilerr // What cannot be resolved cannot be running, and a retry reports it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 
@@ -109,7 +110,7 @@ func (r *Release) Purge(ctx context.Context) error {
 	return nil
 }
 
-// Unlock marks the latest revision, whose operation was abandoned, as failed. Nothing is deleted,
+// Unlock marks the latest revision, whose operation was abandoned, as over. Nothing is deleted,
 // even if that was an uninstall.
 func (r *Release) Unlock(ctx context.Context) error {
 	rec, err := r.Load(ctx, *r.History().Latest())
@@ -118,7 +119,12 @@ func (r *Release) Unlock(ctx context.Context) error {
 	}
 	r.StopWatching()
 	rec.Info.Description = fmt.Sprintf("Release unlocked from stale state '%s'", rec.Info.Status)
-	rec.Info.Status, rec.Checkpoint = common.StatusFailed, nil
+	rec.Info.Status = common.StatusFailed
+	if at := rec.Checkpoint; at != nil && at.Operation.Uninstalls() && at.Step == record.StepPreHooks && !at.Incomplete {
+		// It is still whole, and so remains the revision to roll back to.
+		rec.Info.Status, rec.Info.Deleted = common.StatusSuperseded, time.Time{}
+	}
+	rec.Checkpoint = nil
 	return r.store.Update(ctx, rec)
 }
 

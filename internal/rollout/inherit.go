@@ -79,12 +79,12 @@ func (r *Release) strangerApplied(ctx context.Context, head record.Head) (bool, 
 	if err != nil {
 		return false, err
 	}
-	// A kept object may be older than this install.
-	for _, object := range slices.DeleteFunc(objects, func(object placed) bool { return object.Keep }) {
+	for _, object := range objects {
 		switch live, err := r.Client.GetMetadata(ctx, object.ref); {
 		case gone(err), apierrors.IsForbidden(err):
 		case err != nil:
 			return false, explain(object, err)
+		case live.CreationTimestamp.Time.Before(head.Created): // It was kept, or marked for adoption.
 		case marks(live).Includes(manifest.Ownership(r.Name, r.Namespace)):
 			return true, nil
 		}

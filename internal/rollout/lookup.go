@@ -17,7 +17,6 @@ import (
 	"github.com/headwaycd/headway/internal/manifest"
 	"github.com/headwaycd/headway/internal/record"
 	"github.com/headwaycd/headway/internal/render"
-	"github.com/headwaycd/headway/readiness"
 )
 
 // maxLookups bounds the queries that a checkpoint remembers. Later ones are answered all the same.
@@ -81,29 +80,4 @@ func (r *Release) digestOutside(answer []byte, isList bool) (string, error) {
 	hash := sha256.New()
 	err = json.NewEncoder(hash).Encode(outside)
 	return hex.EncodeToString(hash.Sum(nil)[:16]), err
-}
-
-// Outdated reports whether the latest revision, which failed, should be rendered again rather than
-// retried: something that its render looked up has changed, or a CRD that only the chart holds is gone.
-func (r *Release) Outdated(ctx context.Context) (bool, error) {
-	at := r.History().Latest().Checkpoint
-	if at.OpenHook() != nil {
-		return false, nil
-	}
-	if at.Failure != nil && at.Failure.Code == readiness.CodeKindNotServed {
-		for _, name := range at.CRDs {
-			if _, err := r.Client.GetMetadata(ctx, CRDRef(name)); apierrors.IsNotFound(err) {
-				return true, nil
-			}
-		}
-	}
-	for _, before := range at.Lookups {
-		current := before
-		if _, err := r.lookUp(ctx, &current); err != nil && asFailure(err) == nil {
-			return false, err
-		} else if err == nil && current != before {
-			return true, nil
-		}
-	}
-	return false, nil
 }

@@ -63,8 +63,12 @@ func (r *Release) Awaited(ctx context.Context, rec *record.Record, op plan.Opera
 	objects, err := r.objectsOf(ctx, rec)
 	var targets []readiness.Target
 	for _, object := range objects {
+		target := readiness.Target{Ref: object.ref, Goal: goal}
+		if rec.Info.Status != common.StatusFailed {
+			target.Observed = timeToLive(object)
+		}
 		if goal != readiness.Gone || !object.Keep {
-			targets = append(targets, readiness.Target{Ref: object.ref, Goal: goal})
+			targets = append(targets, target)
 		}
 	}
 	return targets, err
@@ -101,4 +105,22 @@ func (r *Release) Dropped(ctx context.Context, next []manifest.Object) ([]manife
 		dropped = append(dropped, object.Object)
 	}
 	return dropped, err
+}
+
+// DryRun returns a function that tells what applying a draft would make of one of its objects, as JSON. It
+// returns nil if a dry run of a server-side apply tells that.
+func (r *Release) DryRun(ctx context.Context, draft *Draft, options Options) (func(context.Context, manifest.Object) ([]byte, error), error) {
+	before, err := r.earlierObjects(ctx, draft.Record.Version)
+	if err != nil || draft.Record.ServerSide() && !before.foreignFields {
+		return nil, err
+	}
+	w := (&run{Release: r, options: options}).writer(draft.Record, before)
+	w.write.DryRun, w.write.Strict = true, false
+	return func(ctx context.Context, object manifest.Object) ([]byte, error) {
+		p, err := r.place(ctx, object, 0)
+		if err != nil {
+			return nil, err
+		}
+		return w.predict(ctx, p)
+	}, nil
 }

@@ -51,16 +51,43 @@ func patchFor(object placed, forms [][]byte, body, live []byte) (types.PatchType
 		patch, err := p.create(forms[0], body, live)
 		return p.kind, patch, err
 	}
-	result := live
-	for _, form := range forms {
-		patch, err := p.create(form, body, result)
-		if err == nil {
-			result, err = p.apply(result, patch)
-		}
-		if err != nil {
-			return "", nil, err
-		}
+	result, err := p.applyEach(forms, body, live)
+	if err != nil {
+		return "", nil, err
 	}
 	patch, err := p.create(live, result, live)
 	return p.kind, patch, err
+}
+
+// applyEach returns a live object after the patch from each of the forms to body.
+func (p patcher) applyEach(forms [][]byte, body, live []byte) ([]byte, error) {
+	for _, form := range forms {
+		patch, err := p.create(form, body, live)
+		if err == nil {
+			live, err = p.apply(live, patch)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return live, nil
+}
+
+// withoutDropped removes from an object, to which body has been applied, what only its earlier forms had.
+func withoutDropped(object placed, forms [][]byte, body, applied []byte) ([]byte, error) {
+	p, err := patcherFor(object)
+	if err != nil {
+		return nil, err
+	}
+	for _, form := range forms {
+		// Between the forms alone, so that what the server has normalised stays as it is.
+		patch, err := p.create(form, body, body)
+		if err == nil {
+			applied, err = p.apply(applied, patch)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return applied, nil
 }

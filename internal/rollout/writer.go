@@ -54,6 +54,19 @@ func (w *writer) put(ctx context.Context, object placed) (live []byte, created b
 	return live, created, explain(object, err)
 }
 
+// predict makes a dry run. That cannot take fields over first, so those that would then go are removed here.
+func (w *writer) predict(ctx context.Context, object placed) ([]byte, error) {
+	result, _, err := w.put(ctx, object)
+	if err != nil || !w.serverSide {
+		return result, err
+	}
+	body, err := object.Stamped(object.ref.Namespace, w.stamp)
+	if err != nil {
+		return nil, err
+	}
+	return withoutDropped(object, w.previous[object.identity()], body, result)
+}
+
 func racedWithOthers(err error) bool {
 	return apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 }

@@ -110,3 +110,30 @@ func TestDiffReachesAnArtifactServiceThroughTheAPIServer(t *testing.T) {
 	sh.run("diff -f", s.file("release.json", `{"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "app"},
 		"spec": {"interval": "1h", "chartRef": {"kind": "ExternalArtifact", "name": "inside"}}}`)).want(1, "+  message: proxied")
 }
+
+func TestDiffHidesAnOldValueThatHoldsAPresentOne(t *testing.T) {
+	sh := newStage(t).shell()
+	rotate := func(password string) {
+		sh.apply(`{apiVersion: v1, kind: Secret, metadata: {name: database}, stringData: {values.yaml: "{user: administrator, message: 'db://administrator:` + password + `@db'}"}}`)
+	}
+	const spec = `valuesFrom: [{kind: Secret, name: database}], values: {image: ""}`
+	rotate("first-secret")
+	sh.release("app", "{"+spec+"}")
+	sh.await("app", rig.Ready)
+	rotate("second-secret")
+	sh.run("diff -f", sh.releaseFile("app", "*", spec)).want(1, "[redacted] (before)").without("-secret")
+}
+
+func TestDiffShowsAFieldThatGoesHoweverItWasApplied(t *testing.T) {
+	t.Parallel()
+	for _, serverSide := range []string{"true", "false"} {
+		t.Run(serverSide, func(t *testing.T) {
+			sh := newStage(t).shell()
+			sh.helm("install", "app", "testdata/app", "--server-side="+serverSide, "--set=pod.hostname=dropped")
+			sh.run("diff -f", sh.releaseFile("app", "*", "")).want(1, "-      hostname: dropped").without("+      hostname")
+			sh.release("app", `{}`)
+			sh.await("app", rig.Ready)
+			sh.wantField(deploymentsResource, "app", "{.spec.template.spec.hostname}", "")
+		})
+	}
+}

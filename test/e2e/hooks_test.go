@@ -153,12 +153,12 @@ func TestTheInstallHooksOfAKilledHelmRunAgainOnlyIfItHadAppliedNothing(t *testin
 	for name, starts := range map[string]int{"app": 0, "unapplied": 1} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
-			s.apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {app.kubernetes.io/managed-by: Helm},
-  annotations: {meta.helm.sh/release-name: app, meta.helm.sh/release-namespace: %s}}}`, s.ns))
 			s.storeRecord(1, "pending-install", "# Its object\n{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}}", &releasev1.Hook{
 				Name: "app-seed", Kind: "Job", Manifest: "# Its hook\n{apiVersion: batch/v1, kind: Job, metadata: {name: app-seed}}",
 				Events: []releasev1.HookEvent{releasev1.HookPreInstall}, LastRun: releasev1.HookExecution{Phase: releasev1.HookPhaseRunning},
 			})
+			s.apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {app.kubernetes.io/managed-by: Helm},
+  annotations: {meta.helm.sh/release-name: app, meta.helm.sh/release-namespace: %s}}}`, s.ns))
 			s.release("app", `{install: {timeout: 3s}, values: {image: "", hooks: {seed: {events: pre-install}}}}`)
 			s.await("app", rig.Ready)
 			s.wantStarts("app-seed", starts)
@@ -174,6 +174,30 @@ func TestAHookThatNeverStartedIsRemovedBeforeItsRevisionIsRolledBack(t *testing.
 	s.await("app", stalled("RetriesExceeded"), notReady("RollbackSucceeded"))
 	for _, name := range []string{"app-first", "app-migrate"} {
 		s.wantField(jobsResource, name, "{.metadata.name}", absent)
+	}
+}
+
+func TestTheHookOfAFailedRollbackIsWaitedFor(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `values: {image: "", hooks: {undo: {events: pre-rollback, image: "sim.test/hold:v1"}}}`)
+	s.await("app", rig.Ready)
+	s.release("app", `{rollback: {timeout: 4s}, upgrade: {remediation: {retries: 3}}, values: `+flakyValues+`}`)
+	s.await("app", blocked("nothing is done while its hook runs"))
+	s.request("app")
+	s.wantHistory("app", "1:deployed 2:failed 3:failed")
+	local.Kubelet().Release(s.ns, "")
+	s.await("app", rig.Ready, atRevision(4))
+}
+
+func TestAHookThatIsSlowToGoIsDeletedOnce(t *testing.T) {
+	s := newStage(t)
+	s.release("app", `{timeout: 2s, `+slowRetries+`, values: {image: "", hooks: {migrate: {events: pre-install, image: "sim.test/hold/stop-3s:v1"}}}}`)
+	s.await("app", paused)
+	s.patch("app", `spec: {values: {hooks: null}}`)
+	s.await("app", rig.Ready)
+	// The first is that of a predecessor, before the hook was created.
+	if deletions := s.proxy.Snapshot().In(s.ns).Where(func(r proxy.Request) bool { return r.Class() == "delete jobs" }); len(deletions) > 2 {
+		t.Errorf("the hook was deleted %d times", len(deletions)-1)
 	}
 }
 

@@ -65,6 +65,7 @@ func TestAStandbyServesArtifactsAndTurnsAwayWhatOnlyTheLeaderCanPublish(t *testi
 	}
 	answers(http.StatusOK)
 	s.patchSource("helmcharts", s.ns+"-app", `spec: {suspend: true}`)
+	s.awaitField(helmChartsResource, s.ns+"-app", "{.status.observedGeneration}", "2")
 	s.patchSource("helmcharts", s.ns+"-app", `status: {artifact: {digest: "sha256:`+strings.Repeat("1", 64)+`"}}`, "status")
 	answers(http.StatusServiceUnavailable)
 }

@@ -126,7 +126,7 @@ func TestAJobThatItsTTLRemovedIsNotMissedAfterARestart(t *testing.T) {
 	s.release("app", `{timeout: 1h, values: {image: "sim.test/hold:v1", objects: {job: "{apiVersion: batch/v1, kind: Job, metadata: {name: seed},
 		spec: {ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: seed, image: seed}]}}}}"}}}`)
 	s.awaitStarts("seed", 1)
-	s.await("app", func(*helmv2.HelmRelease) bool { return s.job("seed") == nil })
+	s.awaitField(jobsResource, "seed", "{.metadata.name}", absent)
 	s.restart()
 	local.Kubelet().Release(s.ns, "app")
 	s.awaitFirstRevision("app")

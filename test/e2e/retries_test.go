@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,9 +10,11 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/headwaycd/headway/internal/plan"
+	"github.com/headwaycd/headway/test/cluster"
 	"github.com/headwaycd/headway/test/cluster/proxy"
 	"github.com/headwaycd/headway/test/rig"
 )
@@ -90,6 +93,33 @@ func TestARetryRendersAgainOnlyIfALookupHasChanged(t *testing.T) {
 	s.request("app")
 	s.await("app", rig.Ready)
 	s.wantHistory("app", "1:failed 2:deployed")
+}
+
+func TestARetryRendersAgainOnlyIfTheClusterNowCallsForAnotherKind(t *testing.T) {
+	s := newStage(t)
+	group := s.ns + ".test"
+	s.release("app", `{`+slowRetries+`, values: {image: "", objects: {check: `+failingPod+`,
+		widget: "{{ if .Capabilities.APIVersions.Has \"`+group+`/v1\" }}# A Widget\n{apiVersion: `+group+`/v1, kind: Widget, metadata: {name: w}}{{ end }}"}}}`)
+	s.await("app", paused)
+	serve := func(group string) {
+		s.apply(widgetCRD(group))
+		cluster.Eventually(t, func() error {
+			_, err := local.Clientset().Discovery().ServerResourcesForGroupVersion(group + "/v1")
+			return err
+		})
+	}
+	serve("other." + group)
+	s.request("app")
+	s.await("app", paused, failures(2))
+	s.wantHistory("app", "1:failed")
+	serve(group)
+	cluster.Eventually(t, func() error {
+		if s.request("app"); !atRevision(2)(s.await("app", paused)) {
+			return errors.New("it has not been rendered again")
+		}
+		return nil
+	})
+	s.wantField(schema.GroupVersionResource{Group: group, Version: "v1", Resource: "widgets"}, "w", "{.metadata.name}", "w")
 }
 
 func TestATerminalReleaseStallsAfterOneAttemptAndThenIsSilent(t *testing.T) {

@@ -34,6 +34,14 @@ type Node struct {
 	// NextStep says what to do. It is set on root causes.
 	NextStep string  `json:"nextStep,omitempty"`
 	Children []*Node `json:"children,omitempty"`
+
+	// unchecked means that what lies below could not be read, though the user may read it.
+	unchecked bool
+}
+
+// Unchecked reports whether a fault kept a part of the tree from being read.
+func (n *Node) Unchecked() bool {
+	return n.unchecked || slices.ContainsFunc(n.Children, (*Node).Unchecked)
 }
 
 // Healthy reports whether the node and all below it are ready.

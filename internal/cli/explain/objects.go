@@ -9,6 +9,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/release/common"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/headwaycd/headway/internal/cli/inquiry"
@@ -49,6 +50,7 @@ func (e *explainer) revision(ctx context.Context, subject *inquiry.Subject, pare
 	}
 	if err != nil {
 		parent.Notes = append(parent.Notes, "its Helm release could not be read: "+err.Error())
+		parent.unchecked = !apierrors.IsForbidden(err)
 		return nil
 	}
 	node := &Node{Summary: inquiry.SummarizeRecord(latest.Head)}

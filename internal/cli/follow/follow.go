@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,6 +39,8 @@ type follower struct {
 	generation int64
 	// sawWork means that latest has been seen under way, and so is the rollout being followed.
 	sawWork bool
+	// attempt is the revision of a plain Helm release that was seen being installed or upgraded, or zero.
+	attempt int
 
 	objects *readiness.Watch
 	// watched says what objects was started for.
@@ -52,6 +55,9 @@ func Until(ctx context.Context, cluster inquiry.Cluster, subject *inquiry.Subjec
 	defer stop()
 	f := &follower{Cluster: cluster, subject: subject, view: view, redraw: make(chan struct{}, 1)}
 	for {
+		if head := f.subject.History.Latest(); f.attempt == 0 && head != nil && (head.Status == common.StatusPendingInstall || head.Status == common.StatusPendingUpgrade) {
+			f.attempt = head.Version
+		}
 		f.readRevision(ctx)
 		summary := f.summary()
 		if f.show(); concluded(summary, retries && subject.History == nil) {
@@ -59,7 +65,10 @@ func Until(ctx context.Context, cluster inquiry.Cluster, subject *inquiry.Subjec
 		}
 		f.awaitChange(ctx)
 		if err := f.readSubject(ctx); apierrors.IsNotFound(err) {
-			summary.Verdict = inquiry.Deleted
+			if summary.Verdict = inquiry.Deleted; f.attempt > 0 {
+				summary.Verdict = inquiry.Failed
+				view.Say("Revision %d has failed, and %s has been uninstalled.", f.attempt, subject.Ref)
+			}
 			return summary, nil
 		} else if err != nil {
 			return summary, err
@@ -74,6 +83,11 @@ func concluded(summary inquiry.Summary, retries bool) bool {
 // summary is the subject's own, unless that is from before a request.
 func (f *follower) summary() inquiry.Summary {
 	summary := f.subject.Summary()
+	// With --rollback-on-failure, a failed revision is the latest only for a moment.
+	if head := f.subject.History.Find(f.attempt); head != nil && head.Status == common.StatusFailed {
+		failed := inquiry.SummarizeRecord(*head)
+		summary.Verdict, summary.Cause, summary.Message = failed.Verdict, failed.Cause, failed.Message
+	}
 	if f.subject.Asked() && summary.Verdict != inquiry.Suspended && summary.Verdict != inquiry.Blocked && summary.Verdict != inquiry.Progressing {
 		summary.Verdict, summary.Cause, summary.Message = inquiry.Progressing, "", "waiting for the controller to take up the request"
 	}

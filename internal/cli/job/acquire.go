@@ -27,6 +27,8 @@ type operation struct {
 	options rollout.Options
 	// begin stores the operation's first checkpoint.
 	begin func(context.Context) error
+	// redraft is set for an install or an upgrade.
+	redraft rollout.Redraft
 }
 
 // acquisition is a job's wait for its turn.
@@ -116,7 +118,7 @@ func (a *acquisition) observe(ctx context.Context) (seen plan.JobObservation, er
 		after, err = a.release.Follow(ctx, a.op.options)
 		seen.Latest.HookRunning, a.hook = after.HookRunning, after.Cause
 		if err == nil && state == plan.Failed && seen.Latest.Ours && seen.Latest.For == a.op.For {
-			seen.Outdated, err = a.release.Outdated(ctx)
+			seen.Outdated, err = a.release.Outdated(ctx, a.op.redraft)
 		}
 	}
 	seen.Now = time.Now()
@@ -133,7 +135,7 @@ func (a *acquisition) step(ctx context.Context) (held bool, err error) {
 	case plan.Release:
 		a.view.Keep()
 		return true, a.op.begin(ctx)
-	case plan.Finish, plan.Retry:
+	case plan.Finish, plan.Retry, plan.SkipHooks:
 		return a.resume(ctx, decision.Action, seen.Latest.Operation)
 	case plan.WaitForLock, plan.WaitForHook:
 		return false, a.wait(ctx, decision)
@@ -156,9 +158,12 @@ func (a *acquisition) resume(ctx context.Context, action plan.Action, left plan.
 	if inTheWay {
 		options.Wait, options.Description = true, ""
 	}
-	if action == plan.Finish {
+	switch action {
+	case plan.Finish:
 		err = a.release.Finish(ctx, options)
-	} else {
+	case plan.SkipHooks:
+		err = a.pastHook(ctx, a.release.SkipHooks)
+	default:
 		err = a.release.Retry(ctx, options)
 	}
 	if err != nil || !inTheWay {
@@ -182,20 +187,28 @@ func (a *acquisition) wait(ctx context.Context, decision plan.Decision) error {
 }
 
 func (a *acquisition) cancel(ctx context.Context) error {
+	err := a.pastHook(ctx, func(ctx context.Context, options rollout.Options) (rollout.Cancellation, error) {
+		return a.release.Cancel(ctx, options, "a later run asked for something else")
+	})
+	if err == nil {
+		a.first = a.latest()
+	}
+	return err
+}
+
+// pastHook repeats an action until no hook is in its way.
+func (a *acquisition) pastHook(ctx context.Context, act func(context.Context, rollout.Options) (rollout.Cancellation, error)) error {
 	options := a.op.options
 	options.Timeout = forever
-	result, err := a.release.Cancel(ctx, options, "a later run asked for something else")
+	result, err := act(ctx, options)
 	for deadline := time.Now().Add(a.op.Timeout); err == nil && result.Wait != nil; {
 		if time.Now().After(deadline) {
 			a.hook = result.Wait.Report.Cause
 			return a.refusal(plan.JobObservation{})
 		}
 		a.sleep(ctx, deadline)
-		result, err = a.release.Cancel(ctx, options, "a later run asked for something else")
+		result, err = act(ctx, options)
 		err = errors.Join(err, ctx.Err())
-	}
-	if err == nil {
-		a.first = a.latest()
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -76,8 +77,22 @@ func (j *Job) Uninstall(ctx context.Context, options rollout.Options) (*record.R
 }
 
 func (j *Job) uninstall(ctx context.Context, op plan.Operation, options rollout.Options) (*record.Record, error) {
-	return j.run(ctx, operation{
+	uninstall := operation{
 		Job: plan.Job{Operation: op, Timeout: options.Timeout}, options: options,
 		begin: func(ctx context.Context) error { return j.release.BeginUninstall(ctx, op, plan.Inputs{}, options) },
-	})
+	}
+	rec, err := j.run(ctx, uninstall)
+	if err == nil || rec == nil || ctx.Err() != nil || !j.revision().Emptied {
+		return rec, err
+	}
+	// As in helm, a post-delete hook's failure is reported, and the release is gone all the same.
+	if after, unknown := j.release.Follow(ctx, options); unknown != nil || after.HookRunning {
+		return rec, err
+	}
+	a := &acquisition{Job: j, op: uninstall, first: j.latest()}
+	if trouble := a.pastHook(ctx, j.release.SkipHooks); trouble != nil {
+		return rec, errors.Join(err, trouble)
+	}
+	_, trouble := j.release.Advance(ctx, options)
+	return rec, errors.Join(err, trouble)
 }

@@ -66,6 +66,10 @@ func (j *Job) Upgrade(ctx context.Context, u Upgrade) (*record.Record, error) {
 	fresh := before.State == plan.Absent || before.State == plan.Running && before.Operation == plan.OpInstall && j.latest().Version == 1
 	rec, err := j.run(ctx, operation{
 		Job: plan.Job{Operation: plan.OpUpgrade, For: u.inputs(), Timeout: u.Options.Timeout}, options: u.Options,
+		redraft: func(ctx context.Context) (*rollout.Draft, error) {
+			draft, _, err := j.draft(ctx, u)
+			return draft, err
+		},
 		begin: func(ctx context.Context) error {
 			fresh = j.revision().State == plan.Absent
 			draft, options, err := j.draft(ctx, u)

@@ -32,7 +32,7 @@ type comparison struct {
 }
 
 func (c *comparison) redact(text string) string {
-	return c.before.Secrets.Redact(c.values.Secrets.Redact(text))
+	return c.before.Secrets.With(c.values.Secrets).Redact(text)
 }
 
 func (c *comparison) note(format string, args ...any) {
@@ -115,6 +115,9 @@ func (c *comparison) deployedAsAsked(ctx context.Context, target *rollout.Releas
 	if err != nil {
 		return nil, err
 	}
+	if rec.Namespace != target.Namespace {
+		return nil, nil
+	}
 	if head.Checkpoint == nil {
 		snapshot, _, err := release.StrangerSnapshot(c.live, rec)
 		if err != nil {
@@ -186,7 +189,11 @@ func (c *comparison) rollOut(ctx context.Context, target *rollout.Release, file 
 	if err != nil {
 		return err
 	}
-	return c.detect(ctx, target, drift.Input{Objects: draft.Rendered.Objects, Preview: true, Dropped: dropped})
+	dryRun, err := target.DryRun(ctx, draft, options)
+	if err != nil {
+		return err
+	}
+	return c.detect(ctx, target, drift.Input{Objects: draft.Rendered.Objects, Preview: true, Dropped: dropped, DryRun: dryRun})
 }
 
 func (c *comparison) noteCRDs(ctx context.Context, target *rollout.Release, draft *rollout.Draft, policy helmv2.CRDsPolicy) {

@@ -2,6 +2,7 @@ package application
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -67,7 +68,10 @@ func (r *releases) ensure(ctx context.Context, owner metav1.Object, want *helmv2
 	if err != nil {
 		return nil, err
 	}
-	if hr == nil || !metav1.IsControlledBy(hr, owner) {
+	switch {
+	case hr != nil && orphanOf(hr, want):
+		err = r.adopt(ctx, hr, owner, want.OwnerReferences[0])
+	case hr == nil || !metav1.IsControlledBy(hr, owner):
 		hr, err = r.claim(ctx, owner, want, hr == nil && !deployedBefore)
 	}
 	if err != nil || hr.DeletionTimestamp != nil {
@@ -80,6 +84,25 @@ func (r *releases) ensure(ctx context.Context, owner metav1.Object, want *helmv2
 		return next, r.update(ctx, next)
 	}
 	return hr, nil
+}
+
+// orphanOf reports whether a HelmRelease was made for the owner of the wanted one and has lost it, as in a restore from a backup.
+func orphanOf(hr, want *helmv2.HelmRelease) bool {
+	return metav1.GetControllerOfNoCopy(hr) == nil && hr.DeletionTimestamp == nil &&
+		slices.Equal(originKeys(hr), originKeys(want)) && hr.Labels[v1alpha1.ApplicationLabel] == want.Labels[v1alpha1.ApplicationLabel]
+}
+
+// adopt asks for the owner afresh first. If that is being deleted with its HelmRelease orphaned, a new reference would have that deleted too.
+func (r *releases) adopt(ctx context.Context, hr *helmv2.HelmRelease, owner metav1.Object, ref metav1.OwnerReference) error {
+	live := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
+	if err := r.live.Get(ctx, client.ObjectKey{Namespace: owner.GetNamespace(), Name: ref.Name}, live); err != nil {
+		return err
+	}
+	if live.UID != ref.UID || live.DeletionTimestamp != nil {
+		return fmt.Errorf("%s %s has been deleted", ref.Kind, ref.Name)
+	}
+	hr.OwnerReferences = append(hr.OwnerReferences, ref)
+	return r.update(ctx, hr)
 }
 
 func (r *releases) claim(ctx context.Context, owner metav1.Object, want *helmv2.HelmRelease, mustBeNew bool) (*helmv2.HelmRelease, error) {

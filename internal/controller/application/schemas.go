@@ -129,13 +129,9 @@ func (s *schemas) source(ctx context.Context, definition *v1alpha1.ApplicationDe
 	if err != nil {
 		return nil, err
 	}
-	conditions := from.GetConditions()
-	if !suspended(from) {
-		conditions = observed(conditions, from.GetGeneration())
-	}
-	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
+	ready := apimeta.FindStatusCondition(observed(from.GetConditions(), from.GetGeneration()), meta.ReadyCondition)
 	switch known := s.converted[definition.Name].origin; {
-	case from.GetArtifact() != nil && known == conversionOrigin{definition.UID, definition.Generation, from.GetArtifact().Digest}:
+	case from.GetArtifact() != nil && (source.Suspended(from) || known == conversionOrigin{definition.UID, definition.Generation, from.GetArtifact().Digest}):
 		return from, nil
 	case ready != nil && ready.Status == metav1.ConditionFalse:
 		return nil, refuse(v1alpha1.ReasonChartUnavailable, "%s", ready.Message)
@@ -143,17 +139,6 @@ func (s *schemas) source(ctx context.Context, definition *v1alpha1.ApplicationDe
 		return nil, errWaiting
 	}
 	return from, nil
-}
-
-// suspended reports whether a source stays as it was before its last edit.
-func suspended(from chartSource) bool {
-	switch typed := from.(type) {
-	case *sourcev1.HelmChart:
-		return typed.Spec.Suspend
-	case *sourcev1.OCIRepository:
-		return typed.Spec.Suspend
-	}
-	return false
 }
 
 func (s *schemas) referenced(ctx context.Context, ref *helmv2.CrossNamespaceSourceReference) (chartSource, error) {

@@ -7,9 +7,7 @@ import (
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/internal/record"
@@ -61,51 +59,6 @@ func (p *pass) act(ctx context.Context, decision plan.Decision, seen *observatio
 	return true, nil
 }
 
-// release begins an install or an upgrade, once the dependencies are ready and the chart is at hand.
-func (p *pass) release(ctx context.Context, seen *observation) (bool, error) {
-	held, err := p.checkDependencies(ctx)
-	chart, chartHeld := p.fetchChart()
-	if held == nil && err == nil {
-		if held = chartHeld; held == nil {
-			held, err = p.readValues(ctx, true)
-		}
-	}
-	switch {
-	case err != nil:
-		return false, err
-	case held != nil:
-		p.reportHold(held)
-		return true, nil
-	case p.m.values.digest != seen.Desired.Values:
-		p.inputs.desired.Values = p.m.values.digest
-		return false, nil
-	}
-	op, err := p.m.release.NextOperation(ctx)
-	if err != nil {
-		return false, err
-	}
-	desired := p.Desired(p.hr, op, chart, p.inputs.values)
-	desired.Inputs, desired.OCIDigest = *seen.Desired, p.inputs.chart.OCIDigest
-	if seen.Force {
-		desired.Force = p.hr.Annotations[meta.ForceRequestAnnotation]
-	}
-	draft, err := p.m.release.Render(ctx, op, desired, p.options(op))
-	if err == nil {
-		for _, warning := range draft.Rendered.Warnings {
-			log.FromContext(ctx).Info(warning)
-		}
-		err = p.m.release.Begin(ctx, draft, p.options(op))
-	}
-	if _, failed := errors.AsType[*record.Failure](err); err == nil || failed {
-		p.requests.force = false
-		p.unset(BlockedCondition, helmv2.RemediatedCondition, helmv2.TestSuccessCondition)
-		if seen.Latest.State == plan.Absent {
-			p.hr.Status.ClearHistory()
-		}
-	}
-	return false, p.begun(ctx, op, err)
-}
-
 // begun accounts for an attempt to begin an operation, or to take one up again.
 func (p *pass) begun(ctx context.Context, op plan.Operation, err error) error {
 	failure, failed := errors.AsType[*record.Failure](err)
@@ -154,25 +107,6 @@ func (p *pass) flushedRunning() bool {
 	return plan.InFlight(stored) && before != nil && before.Digest == now.Digest
 }
 
-func (p *pass) retry(ctx context.Context, seen *observation) (bool, error) {
-	op := seen.Latest.Operation
-	if op.Releases() {
-		held, err := p.checkDependencies(ctx)
-		if held != nil || err != nil {
-			p.reportHold(held)
-			return true, err
-		}
-		if outdated, err := p.m.release.Outdated(ctx); err != nil {
-			return false, err
-		} else if outdated {
-			return p.release(ctx, seen)
-		}
-	} else {
-		p.requests.force = false // What a force gets is one attempt at the uninstall.
-	}
-	return false, p.begun(ctx, op, p.m.release.Retry(ctx, p.options(op)))
-}
-
 func (p *pass) cancel(ctx context.Context, seen *observation) (bool, error) {
 	op, reason := seen.Latest.Operation, "the chart, the values or the spec have changed"
 	switch {
@@ -181,7 +115,7 @@ func (p *pass) cancel(ctx context.Context, seen *observation) (bool, error) {
 	case seen.Force:
 		reason = "a new attempt was forced"
 	case seen.Desired != nil && *seen.Desired == seen.Latest.For && !seen.Moved:
-		reason = "its revision is to be remediated"
+		reason = "its attempt is over"
 	}
 	result, err := p.m.release.Cancel(ctx, p.options(op), reason)
 	return p.reportCancellation(result, reason, err)
@@ -222,55 +156,9 @@ func (p *pass) tidy(ctx context.Context) error {
 	if err := p.m.release.Tidy(ctx, p.options(plan.OpUpgrade)); err != nil || !p.m.release.Holds(p.m.release.History().Latest()) {
 		return err
 	}
+	if p.unclaimed(p.m.release.History().Latest()) {
+		return nil
+	}
 	_, err := p.syncSnapshots(ctx)
 	return err
-}
-
-func (p *pass) rollBack(ctx context.Context, seen *observation) error {
-	if err := p.confirmInputs(ctx); err != nil {
-		return err
-	}
-	release := p.m.release
-	head := *release.History().Find(seen.RollbackTarget)
-	rec, err := release.Load(ctx, head)
-	if err != nil {
-		return err
-	}
-	snapshot, _, err := StrangerSnapshot(p.hr, rec)
-	if err != nil {
-		return err
-	}
-	content := StrangerContent(p.hr, snapshot, plan.Inputs{})
-	if head.Checkpoint != nil {
-		content = head.Checkpoint.Content
-	}
-	return p.begun(ctx, plan.OpRollback, release.BeginRollback(ctx, head, content, *seen.Desired, snapshot.OCIDigest, p.options(plan.OpRollback)))
-}
-
-func (p *pass) uninstall(ctx context.Context, op plan.Operation, wanted plan.Inputs) error {
-	if err := p.confirmInputs(ctx); err != nil {
-		return err
-	}
-	if op == plan.OpUninstall {
-		plan.StartOver(p.hr)
-		p.unset(BlockedCondition, helmv2.RemediatedCondition, helmv2.TestSuccessCondition)
-	}
-	return p.begun(ctx, op, p.m.release.BeginUninstall(ctx, op, wanted, p.options(op)))
-}
-
-// confirmInputs reads everything afresh that a rollback or an uninstall rests on.
-func (p *pass) confirmInputs(ctx context.Context) error {
-	if desired := p.inputs.desired; desired != nil {
-		held, err := p.readValues(ctx, true)
-		if err != nil {
-			return err
-		}
-		if held != nil || p.m.values.digest != desired.Values {
-			return errConflict
-		}
-		if err := p.confirmSource(ctx); err != nil {
-			return err
-		}
-	}
-	return p.confirm(ctx)
 }

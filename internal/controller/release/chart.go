@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/headwaycd/headway/internal/controller/source"
+	"github.com/headwaycd/headway/internal/plan"
 	"github.com/headwaycd/headway/internal/render"
 	"github.com/headwaycd/headway/readiness"
 )
@@ -81,7 +82,8 @@ func (p *pass) resolveChart(ctx context.Context) (resolvedChart, error) {
 		if chart, held, err = p.identify(ctx, from); err != nil {
 			return resolvedChart{}, err
 		}
-		movedOn = held != nil && held.code != "" && publishesAnother(p.hr, from)
+		// A Ready release stays so while the download is merely under way.
+		movedOn = held != nil && (held.code != "" || !plan.Ready(p.hr)) && publishesAnother(p.hr, from)
 	}
 	if held != nil && held.code == "" && time.Since(p.m.generationSeen) < briefly {
 		held.brief = true
@@ -111,7 +113,7 @@ func publishesAnother(hr *helmv2.HelmRelease, from Source) bool {
 func (p *pass) readSource(ctx context.Context) (Source, *hold) {
 	kind, name := SourceOf(p.hr)
 	from := NewSource(kind)
-	if !p.sourceKinds[kind] && !p.previewing || p.cache.Get(ctx, name, from, client.UnsafeDisableDeepCopy) != nil {
+	if _, served := p.sourceKinds.Load(kind); !served && !p.previewing || p.cache.Get(ctx, name, from, client.UnsafeDisableDeepCopy) != nil {
 		return nil, &hold{reason: sourceNotReadyReason, code: readiness.CodeSourceNotReady, message: fmt.Sprintf("%s '%s' does not exist", kind, name)}
 	}
 	observed := from.GetGeneration()
@@ -125,7 +127,11 @@ func (p *pass) readSource(ctx context.Context) (Source, *hold) {
 	// A stall counts as observing the spec, and a later failure can lift it while the old spec's artifact stays.
 	stored := apimeta.FindStatusCondition(from.GetConditions(), sourcev1.ArtifactInStorageCondition)
 	if stored != nil && stored.ObservedGeneration != 0 && !apimeta.IsStatusConditionTrue(from.GetConditions(), meta.ReadyCondition) {
-		observed = min(observed, stored.ObservedGeneration)
+		built := stored.ObservedGeneration
+		if source.Suspended(from) {
+			built++ // That edit changed nothing else.
+		}
+		observed = min(observed, built)
 	}
 	if from.GetArtifact() != nil && observed == from.GetGeneration() && !stalled {
 		return from, nil

@@ -89,8 +89,8 @@ type controller struct {
 	clients *Clients
 	engine  *rollout.Engine
 	queue   workqueue.TypedRateLimitingInterface[reconcile.Request]
-	// sourceKinds are the kinds of chartRef whose CRDs are installed.
-	sourceKinds map[string]bool
+	// sourceKinds has a key for each kind of chartRef whose CRD is installed.
+	sourceKinds sync.Map
 	// chartNames holds the name and version of charts, by artifact digest.
 	chartNames *lru.Cache
 

@@ -52,12 +52,21 @@ func (p *pass) observe(ctx context.Context) (*observation, error) {
 		p.dueAt(p.m.recheckAt)
 		return seen, nil
 	}
+	if seen.Desired == nil && p.unclaimed(seen.head) {
+		seen.Observation = plan.Observation{} // Only the chart can tell whether the revision is this HelmRelease's.
+		return seen, nil
+	}
 	err := p.observeMove(ctx, seen)
 	if err == nil {
 		seen.Latest, err = p.observeLatest(ctx, seen)
 	}
 	seen.Now = time.Now()
 	return seen, err
+}
+
+// unclaimed reports whether a revision has this HelmRelease's name on it, and was kept out of its status.
+func (p *pass) unclaimed(head *record.Head) bool {
+	return p.m.release.Holds(head) && head.Status != common.StatusUninstalled && p.hr.Status.History.Latest() == nil
 }
 
 // Moved reports whether the spec names another Helm release than the one that was made for it, so
@@ -127,6 +136,9 @@ func RevisionOf(head *record.Head, ours bool) plan.Revision {
 func (p *pass) observeLatest(ctx context.Context, seen *observation) (plan.Revision, error) {
 	release, head := p.m.release, seen.head
 	latest := RevisionOf(head, release.Holds(head))
+	if p.unclaimed(head) {
+		latest.Content, latest.For, latest.Unlisted = plan.Inputs{}, plan.Inputs{}, true
+	}
 	if latest.State == plan.Absent || latest.State == plan.Running {
 		return latest, nil
 	}
@@ -135,7 +147,10 @@ func (p *pass) observeLatest(ctx context.Context, seen *observation) (plan.Revis
 			return latest, err
 		}
 	}
-	if p.previewing || latest.State == plan.Deployed || plan.Stalled(p.hr) && !seen.Force && p.hr.DeletionTimestamp.IsZero() && !latest.HookOpen {
+	// Following an uninstall deletes what is left.
+	staying := p.hr.DeletionTimestamp.IsZero()
+	calledOff := latest.Ours && staying && !seen.Moved && plan.Interrupted(latest) && !latest.HookOpen
+	if p.previewing || latest.State == plan.Deployed || calledOff || plan.Stalled(p.hr) && !seen.Force && staying && !latest.HookOpen {
 		release.StopWatching()
 		return latest, nil
 	}
@@ -165,6 +180,11 @@ func (p *pass) observeStranger(ctx context.Context, head record.Head, latest *pl
 		if known := snapshotAt(p.hr, head.Version); known != nil && known.Action == helmv2.ReleaseActionRollback {
 			latest.Operation = plan.OpRollback
 		}
+	}
+	if memory.snapshot.Namespace != p.m.release.Namespace {
+		// It is a copy, as after a restore into another namespace, and its objects are the original's.
+		latest.Content, latest.Unlisted = plan.Inputs{}, true
+		return nil
 	}
 	reported := memory.reported && p.hr.Status.History.Latest() != nil && p.hr.Status.History.Latest().Digest == memory.snapshot.Digest
 	if reported || latest.State != plan.Deployed || !latest.Content.SameContent(desired) {

@@ -73,6 +73,9 @@ func (p *pass) absorb(ctx context.Context) error {
 	if known == nil && head.Status == common.StatusUninstalled {
 		return nil
 	}
+	if claimed, err := p.claims(ctx, *head); !claimed {
+		return err
+	}
 	rec, err := p.syncSnapshots(ctx)
 	if err != nil || at.Running() {
 		return err
@@ -86,6 +89,19 @@ func (p *pass) absorb(ctx context.Context) error {
 		p.reportOutcome(at)
 	}
 	return nil
+}
+
+// claims reports whether a revision under this HelmRelease's name may enter its status. With no history there, it may
+// be from an earlier HelmRelease of that name. If it were listed and were not what the spec names, it would be uninstalled as moved.
+func (p *pass) claims(ctx context.Context, head record.Head) (bool, error) {
+	if p.hr.Status.History.Latest() != nil || !p.hr.DeletionTimestamp.IsZero() {
+		return true, nil
+	}
+	if at := head.Checkpoint; p.inputs.desired == nil || at.Operation.Uninstalls() || at.Content.ChartName != p.inputs.desired.ChartName {
+		return false, nil
+	}
+	rec, err := p.m.release.Load(ctx, head)
+	return err == nil && rec.Namespace == p.m.release.Namespace, err
 }
 
 func (p *pass) reportOutcome(at *record.Checkpoint) {

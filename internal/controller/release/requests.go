@@ -16,8 +16,9 @@ func (p *pass) readRequests() {
 	token, requested := annotations[meta.ReconcileRequestAnnotation]
 	requested = requested && token != status.LastHandledReconcileAt
 	p.requests = requests{
-		pass:  requested,
-		force: requested && annotations[meta.ForceRequestAnnotation] == token && status.LastHandledForceAt != token,
+		pass: requested,
+		// A force that is there before any attempt is an old one, from a backup that has no status.
+		force: requested && annotations[meta.ForceRequestAnnotation] == token && status.LastHandledForceAt != token && status.LastAttemptedGeneration != 0,
 		reset: requested && annotations[helmv2.ResetRequestAnnotation] == token && status.LastHandledResetAt != token,
 	}
 	if p.recheck = requested || p.m.generation != p.hr.Generation || !time.Now().Before(p.m.recheckAt); p.recheck {

@@ -160,7 +160,7 @@ func (p *pass) learnStored(ctx context.Context) error {
 // redact removes the values of the release's Secrets from a text.
 func (p *pass) redact(text string) string {
 	memory := &p.m.values
-	return memory.stored.Redact(memory.secrets[1].Redact(memory.secrets[0].Redact(text)))
+	return memory.stored.With(memory.secrets[:]...).Redact(text)
 }
 
 // describe returns the text of a cause as it may be shown. If the release's Secrets cannot be

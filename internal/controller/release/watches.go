@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -136,21 +137,37 @@ func (c *controller) recordChanged(before, after client.Object) {
 	}
 }
 
+// sourceCRDs has the kinds of chartRef, by the name of their CRD.
+var sourceCRDs = map[string]string{
+	"helmcharts." + sourcev1.GroupVersion.Group:        sourcev1.HelmChartKind,
+	"ocirepositories." + sourcev1.GroupVersion.Group:   sourcev1.OCIRepositoryKind,
+	"externalartifacts." + sourcev1.GroupVersion.Group: sourcev1.ExternalArtifactKind,
+}
+
+// watchSources watches the kinds of source that are served, and are not watched yet.
 func (c *controller) watchSources(ctx context.Context, mgr manager.Manager, loop ctrlcontroller.Controller) error {
-	c.sourceKinds = map[string]bool{}
-	for _, kind := range []string{sourcev1.HelmChartKind, sourcev1.OCIRepositoryKind, sourcev1.ExternalArtifactKind} {
+	for _, kind := range sourceCRDs {
 		if _, err := c.local.Discovery.Mapping(ctx, sourcev1.GroupVersion.WithKind(kind)); apimeta.IsNoMatchError(err) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		c.sourceKinds[kind] = true
+		if _, watched := c.sourceKinds.LoadOrStore(kind, true); watched {
+			continue
+		}
 		err := loop.Watch(onChange(mgr.GetCache(), NewSource(kind), func(before, after client.Object) { c.wakeReferrers(kind, cmp.Or(after, before)) }))
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// lacksSourceKind reports whether a CRD is that of a kind of chartRef which is not watched.
+func (c *controller) lacksSourceKind(crd string) bool {
+	kind, isSource := sourceCRDs[crd]
+	_, watched := c.sourceKinds.Load(kind)
+	return isSource && !watched
 }
 
 // sideCache starts a cache of bare metadata, for kinds that the manager's cache selects otherwise.
@@ -189,18 +206,28 @@ func (c *controller) watchedVersion(ctx context.Context, kind, namespace, name s
 	return object.ResourceVersion
 }
 
-// watchServedKinds keeps .Capabilities current.
+// watchServedKinds keeps .Capabilities current, and takes up a kind of source that is installed later.
 func (c *controller) watchServedKinds(mgr manager.Manager, loop ctrlcontroller.Controller) error {
 	side, err := c.sideCache(mgr, cache.Options{})
 	if err != nil {
 		return err
 	}
-	again := time.AfterFunc(discoveryLag, c.local.Discovery.Invalidate)
+	var sourcesChanged atomic.Bool
+	again := time.AfterFunc(discoveryLag, func() {
+		if c.local.Discovery.Invalidate(); sourcesChanged.Swap(false) {
+			if err := c.watchSources(c.lifetime, mgr, loop); err != nil && c.lifetime.Err() == nil {
+				mgr.GetLogger().Error(err, "watching a new kind of source")
+			}
+		}
+	})
 	for _, kind := range []schema.GroupVersionKind{
 		{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"},
 		{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"},
 	} {
-		err = errors.Join(err, loop.Watch(onChange(side, metadataOf(kind), func(_, _ client.Object) {
+		err = errors.Join(err, loop.Watch(onChange(side, metadataOf(kind), func(_, after client.Object) {
+			if after != nil && c.lacksSourceKind(after.GetName()) {
+				sourcesChanged.Store(true)
+			}
 			c.local.Discovery.Invalidate()
 			again.Reset(discoveryLag)
 		})))

@@ -127,16 +127,25 @@ func (a *Artifacts) publisher(ctx context.Context, address artifact.Address) (ob
 		if strings.ToLower(kind) != address.Kind {
 			continue
 		}
-		obj, err := l.get(ctx, types.NamespacedName{Namespace: address.Namespace, Name: address.Name})
+		key := types.NamespacedName{Namespace: address.Namespace, Name: address.Name}
+		if next, ok := l.writing.Load(key); ok && publishes(next.(object), address.File) {
+			return next.(object), nil
+		}
+		obj, err := l.get(ctx, key)
 		if apierrors.IsNotFound(err) {
 			break
 		}
 		if err != nil {
 			return nil, err
 		}
-		if published := obj.GetArtifact(); published != nil && (address.File == path.Base(published.Path) || address.File == viewOf(obj).latest) {
+		if publishes(obj, address.File) {
 			return obj, nil
 		}
 	}
 	return nil, fs.ErrNotExist
+}
+
+func publishes(obj object, file string) bool {
+	published := obj.GetArtifact()
+	return published != nil && (file == path.Base(published.Path) || file == viewOf(obj).latest)
 }

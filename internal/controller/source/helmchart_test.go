@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/headwaycd/headway/internal/chart"
 	"github.com/headwaycd/headway/test/cluster"
+	"github.com/headwaycd/headway/test/cluster/proxy"
 	"github.com/headwaycd/headway/test/repository"
 )
 
@@ -68,6 +70,32 @@ func TestAChartFollowsItsRangeAndIsServedAtItsURLs(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAFileIsServedAsSoonAsAnyoneCanSeeItPublished(t *testing.T) {
+	e := newTenant(t, Options{})
+	e.withApp("")
+	heard := make(chan struct{})
+	defer close(heard)
+	e.meter.SetHook(func(_ context.Context, r proxy.Request) proxy.Fault {
+		if r.Class() != "patch helmcharts/status" {
+			return proxy.Fault{}
+		}
+		resume := e.meter.PauseWatches()
+		return proxy.Fault{After: func(int) {
+			c := e.chart("app")
+			if e.admin.Get(t.Context(), client.ObjectKeyFromObject(c), c) == nil && c.Status.Artifact != nil {
+				<-heard
+			}
+			resume()
+		}}
+	})
+	c := e.chart("app")
+	e.applyChart("app", "version: 1.x")
+	e.awaitRevision(c, "1.0.0")
+	if status, sum := e.get(c.Status.Artifact.URL); status != http.StatusOK || sum != c.Status.Artifact.Digest {
+		t.Errorf("it gives %d, %s", status, sum)
+	}
 }
 
 func TestASuspendedRepositoryMovesNoChartThoughItsIndexIsShared(t *testing.T) {

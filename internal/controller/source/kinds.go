@@ -111,6 +111,17 @@ func settled(obj object) bool {
 	return obj.GetArtifact() != nil && isTrue(obj, meta.ReadyCondition)
 }
 
+// Suspended reports whether a source that Headway reconciles stays as it is.
+func Suspended(obj client.Object) bool {
+	switch typed := obj.(type) {
+	case *sourcev1.HelmChart:
+		return typed.Spec.Suspend
+	case *sourcev1.OCIRepository:
+		return typed.Spec.Suspend
+	}
+	return false
+}
+
 // built reports whether the published artifact was made from the present spec, whatever has failed since.
 func built(obj object) bool {
 	return obj.GetArtifact() != nil && isTrue(obj, sourcev1.ArtifactInStorageCondition)

@@ -29,6 +29,8 @@ type loop struct {
 	tasks map[types.NamespacedName]*task
 	// written holds each object as we last wrote it, until the cache has caught up.
 	written map[types.NamespacedName]object
+	// writing holds each object whose status is being written. Others may see that before this controller hears of it.
+	writing sync.Map
 	// substitutes are files that must replace a published one that cannot be made again.
 	substitutes map[types.NamespacedName]substitute
 }

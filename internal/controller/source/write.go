@@ -24,11 +24,14 @@ func (l *loop) write(ctx context.Context, old object, next status) error {
 	if reflect.DeepEqual(viewOf(old).status, next.status) {
 		return nil
 	}
+	key := client.ObjectKeyFromObject(old)
+	l.writing.Store(key, next.obj.DeepCopyObject())
+	defer l.writing.Delete(key)
 	if err := l.replaceStatus(ctx, next.obj, next.status); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	l.mu.Lock()
-	l.written[client.ObjectKeyFromObject(old)] = next.obj
+	l.written[key] = next.obj
 	l.mu.Unlock()
 	l.announce(ctx, old, next.obj)
 	return nil
