@@ -52,10 +52,10 @@ func (r *Release) Outdated(ctx context.Context, redraft Redraft) (bool, error) {
 // rendersOtherKinds compares no more than kinds. Contents may differ at each render, and a new revision runs its hooks again.
 func (r *Release) rendersOtherKinds(ctx context.Context, redraft Redraft) (bool, error) {
 	draft, err := redraft(ctx)
+	if asFailure(err) != nil {
+		return false, nil //nolint:nilerr // If it no longer renders, the stored manifest is all there is.
+	}
 	if draft == nil || err != nil {
-		if asFailure(err) != nil {
-			return false, nil // The stored manifest is all there is.
-		}
 		return false, err
 	}
 	failed, err := r.Load(ctx, *r.History().Latest())
