@@ -61,6 +61,8 @@ var format1 = []struct {
 		Checkpoint{Format: 1, Operation: plan.OpInstall, Step: StepWait, Failure: &Failure{Verdict: readiness.Failed, Message: "overtaken", Cancelled: true}},
 	},
 	{`{"format":1,"operation":"install","step":"crds"}`, Checkpoint{Format: 1, Operation: plan.OpInstall, Step: StepCRDs}},
+	{`{"format":1,"operation":"upgrade","step":"wait","capabilities":"f"}`, Checkpoint{Format: 1, Operation: plan.OpUpgrade, Step: StepWait, Capabilities: "f"}},
+	{`{"format":1,"operation":"uninstall","step":"delete","incomplete":true}`, Checkpoint{Format: 1, Operation: plan.OpUninstall, Step: StepDelete, Incomplete: true}},
 	{`{"format":1,"operation":"test","step":"tests"}`, Checkpoint{Format: 1, Operation: plan.OpTest, Step: StepTests}},
 	{`{"format":1,"operation":"uninstall","step":"delete"}`, Checkpoint{Format: 1, Operation: plan.OpUninstall, Step: StepDelete}},
 	{
@@ -111,4 +113,13 @@ func FuzzParseCheckpoint(f *testing.F) {
 			t.Errorf("%s became %s", stored, restored)
 		}
 	})
+}
+
+func TestTheClocksOfARestoredRecordStartAgain(t *testing.T) {
+	for created, want := range map[time.Time]time.Time{minute(0): minute(2), minute(3): minute(2), minute(30): minute(30)} {
+		at := HeadOf(&metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(created), Annotations: map[string]string{CheckpointAnnotation: format1[0].text}}).Checkpoint
+		if !at.Since.Equal(want) || !at.OpenHook().Started.Equal(want) {
+			t.Errorf("in a Secret from %s, the wait began at %s and the hook at %s", created, at.Since, at.OpenHook().Started)
+		}
+	}
 }

@@ -56,9 +56,12 @@ func HeadOf(secret *metav1.ObjectMeta) Head {
 	if head.Checkpoint != nil && head.Checkpoint.Heartbeat.After(head.Modified) {
 		head.Modified = head.Checkpoint.Heartbeat
 	}
-	// In a Secret that was restored from a backup, the wait starts again: its objects have only just been made.
-	if at := head.Checkpoint; at.Running() && !at.Since.IsZero() && head.Created.After(at.Since.Add(clockSkew)) {
+	// In a Secret that was restored from a backup, the clocks start again: its objects and its hook have only just been made.
+	if at := head.Checkpoint; at != nil && !at.Since.IsZero() && head.Created.After(at.Since.Add(clockSkew)) {
 		at.Since = head.Created
+		if hook := at.OpenHook(); hook != nil {
+			hook.Started = head.Created
+		}
 	}
 	return head
 }

@@ -69,6 +69,8 @@ func TestAnOrphanedReleaseIsNotDeletedFromAStaleCache(t *testing.T) {
 	if hr := home.await(name, rig.Ready); hr.DeletionTimestamp != nil {
 		t.Error("the orphan is being deleted")
 	}
+	u.order("a", `{}`)
+	u.see("a", says("Blocked", "belongs to something else"))
 }
 
 func TestDiffAllowsTheSourceThatADefinitionOffers(t *testing.T) {

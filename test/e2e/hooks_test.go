@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/headwaycd/headway/test/cluster"
 	"github.com/headwaycd/headway/test/cluster/proxy"
 	"github.com/headwaycd/headway/test/rig"
 )
@@ -234,6 +235,13 @@ func TestAnUpgradeCostsTheSameBesideManyLargeSecrets(t *testing.T) {
 		s.proxy.Reset()
 		s.patch("app", `spec: {values: {message: `+message+`}, maxHistory: 1}`)
 		s.await("app", rig.Ready)
+		// The status can be seen before the reply to its write has been counted.
+		cluster.Eventually(t, func() error {
+			if open := s.proxy.Snapshot().Where(func(r proxy.Request) bool { return r.Open && !r.IsWatch() }); len(open) > 0 {
+				return fmt.Errorf("under way:\n%s", open)
+			}
+			return nil
+		})
 		// Events are sent in the background, and a lagging cache may cost a list of the records' metadata.
 		return s.proxy.Snapshot().In(s.ns).Where(func(r proxy.Request) bool { return r.Resource != "events" && r.Verb != "list" }).Total()
 	}

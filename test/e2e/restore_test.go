@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,6 +79,33 @@ func TestAHelmReleaseThatIsMadeAnewUninstallsNothingOfItsPredecessors(t *testing
 		s.wantHistory(name, "1:superseded 2:deployed")
 		s.wantField(configMapsResource, name, "{.metadata.uid}", uid)
 	}
+}
+
+func TestWhatAPredecessorMadeOfAnotherChartOrNamespaceIsNotRolledBackTo(t *testing.T) {
+	s := newStage(t)
+	s.publish(s.ns, "1.0.0", map[string]string{"templates/a.yaml": "# It fails\n" + strings.NewReplacer(`\n`, "\n", "post-install", "post-upgrade").Replace(strings.Trim(failingPod, `"`))})
+	s.installed("forked", "retargeted")
+	for name, spec := range map[string]string{
+		"forked":     `chart: {spec: {chart: ` + s.ns + `}}`,
+		"retargeted": `releaseName: retargeted, targetNamespace: ` + local.Namespace(t) + `, values: ` + failingValues,
+	} {
+		s.abandon(name)
+		s.release(name, `{upgrade: {remediation: {retries: 1}}, `+spec+`}`)
+		s.await(name, stalled("MissingRollbackTarget"))
+		s.wantHistory(name, "1:deployed 2:failed")
+	}
+}
+
+func TestDeletingAHelmReleaseThatHasNotTakenItsReleaseOverSaysSo(t *testing.T) {
+	s := newStage(t)
+	s.installed("app")
+	s.abandon("app")
+	s.release("app", `valuesFrom: [{kind: Secret, name: absent}]`)
+	s.await("app", notReady("ValuesError"))
+	s.delete("app")
+	s.awaitGone("app")
+	s.awaitEvent("UninstallSkipped")
+	s.wantMessage("app", "hello")
 }
 
 func TestAHelmReleaseThatIsPutBackCallsOffItsPredecessorsUninstall(t *testing.T) {

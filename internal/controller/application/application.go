@@ -108,11 +108,16 @@ func (a *applications) finalize(ctx context.Context, app *instance) (*helmv2.Hel
 	if !slices.Contains(app.Finalizers, v1alpha1.Finalizer) {
 		return nil, nil
 	}
-	hr, err := a.ownRelease(ctx, app)
+	hr, err := a.namedRelease(ctx, app)
 	switch {
 	case err != nil:
 		return nil, err
-	case hr == nil || slices.Contains(app.Finalizers, metav1.FinalizerOrphanDependents):
+	case hr == nil || !metav1.IsControlledBy(hr, app) && hr.Labels[v1alpha1.ApplicationLabel] != app.Name:
+		return nil, a.letGo(ctx, app)
+	case !metav1.IsControlledBy(hr, app) || slices.Contains(app.Finalizers, metav1.FinalizerOrphanDependents):
+		if err := a.releases.leaveBehind(ctx, hr, app); err != nil {
+			return nil, err
+		}
 		return nil, a.letGo(ctx, app)
 	case hr.DeletionTimestamp != nil:
 		return hr, nil
@@ -125,15 +130,15 @@ func (a *applications) finalize(ctx context.Context, app *instance) (*helmv2.Hel
 	return nil, a.releases.uninstall(ctx, hr)
 }
 
-// ownRelease takes only the API server's word that there is none.
-func (a *applications) ownRelease(ctx context.Context, app *instance) (*helmv2.HelmRelease, error) {
+// namedRelease returns the HelmRelease of an Application's name. It takes only the API server's word that there is none.
+func (a *applications) namedRelease(ctx context.Context, app *instance) (*helmv2.HelmRelease, error) {
 	key := client.ObjectKey{Namespace: app.Namespace, Name: releasePrefix(app.kind.name) + app.Name}
 	hr, err := a.releases.get(ctx, key)
 	if err == nil && hr == nil {
 		hr = &helmv2.HelmRelease{}
 		err = a.releases.live.Get(ctx, key, hr)
 	}
-	if err != nil || !metav1.IsControlledBy(hr, app) {
+	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return hr, nil

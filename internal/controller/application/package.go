@@ -168,11 +168,22 @@ func (p *packages) finalize(ctx context.Context, pkg *v1alpha1.Package) (status 
 	switch {
 	case err != nil:
 	case len(leaving) == 0 || slices.Contains(pkg.Finalizers, metav1.FinalizerOrphanDependents):
-		err = p.letGo(ctx, pkg)
+		if err = p.leaveBehind(ctx, pkg); err == nil {
+			err = p.letGo(ctx, pkg)
+		}
 	default:
 		status.Conditions, err = p.uninstall(ctx, leaving)
 	}
 	return status, err
+}
+
+func (p *packages) leaveBehind(ctx context.Context, pkg *v1alpha1.Package) error {
+	var list helmv2.HelmReleaseList
+	err := p.client.List(ctx, &list, fromOrigin(v1alpha1.PackageLabel, pkg.Name))
+	for i := 0; i < len(list.Items) && err == nil; i++ {
+		err = p.releases.leaveBehind(ctx, &list.Items[i], pkg)
+	}
+	return err
 }
 
 // dependants names the Packages that depend on one directly. Their new status carries the news further.

@@ -30,6 +30,8 @@ const (
 	requestAnnotation = "headwaycd.io/request"
 	// inheritedAnnotation lists the optional labels and annotations that the owner set, and may therefore remove.
 	inheritedAnnotation = "headwaycd.io/inherited"
+	// orphanedAnnotation marks a HelmRelease that its owner has left behind on purpose, so that no namesake takes it back.
+	orphanedAnnotation = "headwaycd.io/orphaned"
 )
 
 func releaseKeys(obj client.Object) []string {
@@ -88,7 +90,7 @@ func (r *releases) ensure(ctx context.Context, owner metav1.Object, want *helmv2
 
 // orphanOf reports whether a HelmRelease was made for the owner of the wanted one and has lost it, as in a restore from a backup.
 func orphanOf(hr, want *helmv2.HelmRelease) bool {
-	return metav1.GetControllerOfNoCopy(hr) == nil && hr.DeletionTimestamp == nil &&
+	return metav1.GetControllerOfNoCopy(hr) == nil && hr.DeletionTimestamp == nil && hr.Annotations[orphanedAnnotation] == "" && uninstallCause(hr, want) == "" &&
 		slices.Equal(originKeys(hr), originKeys(want)) && hr.Labels[v1alpha1.ApplicationLabel] == want.Labels[v1alpha1.ApplicationLabel]
 }
 
@@ -103,6 +105,16 @@ func (r *releases) adopt(ctx context.Context, hr *helmv2.HelmRelease, owner meta
 	}
 	hr.OwnerReferences = append(hr.OwnerReferences, ref)
 	return r.update(ctx, hr)
+}
+
+// leaveBehind marks a HelmRelease from an owner's origin as orphaned, unless something else controls it.
+// The garbage collector may have taken the owner's reference off it already.
+func (r *releases) leaveBehind(ctx context.Context, hr *helmv2.HelmRelease, owner metav1.Object) error {
+	if hr.Annotations[orphanedAnnotation] != "" || metav1.GetControllerOfNoCopy(hr) != nil && !metav1.IsControlledBy(hr, owner) {
+		return nil
+	}
+	hr.Annotations = withEntry(hr.Annotations, orphanedAnnotation, "true")
+	return client.IgnoreNotFound(r.update(ctx, hr))
 }
 
 func (r *releases) claim(ctx context.Context, owner metav1.Object, want *helmv2.HelmRelease, mustBeNew bool) (*helmv2.HelmRelease, error) {

@@ -66,7 +66,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	if missing == "" {
 		return err
 	}
-	p.notify(notice{kind: corev1.EventTypeWarning, reason: "UninstallSkipped", message: "The Helm release was not uninstalled, because " + missing})
+	p.skipUninstall(missing)
 	return p.deleteChartAndLetGo(ctx)
 }
 
@@ -88,7 +88,15 @@ func (p *pass) hasRelease(ctx context.Context) (bool, error) {
 		history = p.m.release.History()
 	}
 	head := history.Latest()
-	return head != nil && head.Checkpoint.Running() && head.Checkpoint.Holder == holderOf(p.hr), nil
+	named := head != nil && head.Checkpoint != nil && head.Checkpoint.Holder == holderOf(p.hr) && head.Status != common.StatusUninstalled
+	if named && !head.Checkpoint.Running() {
+		p.skipUninstall("an earlier HelmRelease of this name made it, and this one had not taken it over")
+	}
+	return named && head.Checkpoint.Running(), nil
+}
+
+func (p *pass) skipUninstall(reason string) {
+	p.notify(notice{kind: corev1.EventTypeWarning, reason: "UninstallSkipped", message: "The Helm release was not uninstalled, because " + reason})
 }
 
 // waitsForDependants lets releases that are deleted together go in reverse order. It waits for no

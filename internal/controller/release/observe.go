@@ -73,8 +73,12 @@ func (p *pass) unclaimed(head *record.Head) bool {
 // that this must be uninstalled first. An empty chart name is not compared.
 func Moved(hr *helmv2.HelmRelease, chartName string) bool {
 	made, ok := madeTarget(hr)
-	return ok && (made != TargetOf(hr) || chartName != "" && chartName != hr.Status.History.Latest().ChartName &&
-		hr.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall)
+	return ok && (made != TargetOf(hr) || chartName != "" && reinstalls(hr, hr.Status.History.Latest().ChartName, chartName))
+}
+
+// reinstalls reports whether going from one chart to another takes an uninstall.
+func reinstalls(hr *helmv2.HelmRelease, from, to string) bool {
+	return from != to && hr.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
 }
 
 // observeMove lets a release be uninstalled for a move only when its successor can be installed at once.

@@ -190,7 +190,12 @@ func (p *pass) decide(ctx context.Context, first bool) (plan.Decision, *observat
 	if err != nil {
 		return plan.Decision{}, nil, err
 	}
-	return plan.Decide(p.hr, seen.Observation), seen, nil
+	decision := plan.Decide(p.hr, seen.Observation)
+	if decision.Action == plan.Rollback {
+		err = p.checkRollbackTarget(ctx, seen)
+		decision = plan.Decide(p.hr, seen.Observation)
+	}
+	return decision, seen, err
 }
 
 // conclude writes what the pass has found, also if it ended in trouble.

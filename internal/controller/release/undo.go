@@ -8,6 +8,24 @@ import (
 	"github.com/headwaycd/headway/internal/plan"
 )
 
+// checkRollbackTarget drops a target that is from before a restore, or from an earlier HelmRelease of this name. It
+// would be applied in another namespace, or count as moved and be uninstalled.
+func (p *pass) checkRollbackTarget(ctx context.Context, seen *observation) error {
+	release := p.m.release
+	rec, err := release.Load(ctx, *release.History().Find(seen.RollbackTarget))
+	if err != nil {
+		return err
+	}
+	chart, err := rec.Metadata()
+	if err != nil {
+		return err
+	}
+	if rec.Namespace != release.Namespace || reinstalls(p.hr, chart.Name, seen.Desired.ChartName) {
+		seen.RollbackTarget = 0
+	}
+	return nil
+}
+
 func (p *pass) rollBack(ctx context.Context, seen *observation) error {
 	if err := p.confirmInputs(ctx); err != nil {
 		return err
