@@ -162,8 +162,9 @@ func TestSlowOrUnusualReleasesRaiseNoFalseAlarm(t *testing.T) {
 				return nil
 			})
 			w := s.watch(web)
+			w.neverSaid("Deadline") // Once the Pod moves, so short a deadline can really pass again.
 			s.apply(secret)
-			w.says("Done").neverSaid("Failed", "Deadline")
+			w.says("Done").neverSaid("Failed")
 		},
 		"a status that comes late": func(s *site) {
 			target := s.apply(widget + "}")
