@@ -51,7 +51,7 @@ func patchFor(object placed, forms [][]byte, body, live []byte) (types.PatchType
 		patch, err := p.create(forms[0], body, live)
 		return p.kind, patch, err
 	}
-	result, err := p.applyEach(forms, body, live)
+	result, err := p.applyEach(forms, live, func(form, current []byte) ([]byte, error) { return p.create(form, body, current) })
 	if err != nil {
 		return "", nil, err
 	}
@@ -59,10 +59,10 @@ func patchFor(object placed, forms [][]byte, body, live []byte) (types.PatchType
 	return p.kind, patch, err
 }
 
-// applyEach returns a live object after the patch from each of the forms to body.
-func (p patcher) applyEach(forms [][]byte, body, live []byte) ([]byte, error) {
+// applyEach returns a live object after a patch from each of the forms in turn.
+func (p patcher) applyEach(forms [][]byte, live []byte, patchFrom func(form, current []byte) ([]byte, error)) ([]byte, error) {
 	for _, form := range forms {
-		patch, err := p.create(form, body, live)
+		patch, err := patchFrom(form, live)
 		if err == nil {
 			live, err = p.apply(live, patch)
 		}
@@ -79,15 +79,6 @@ func withoutDropped(object placed, forms [][]byte, body, applied []byte) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	for _, form := range forms {
-		// Between the forms alone, so that what the server has normalised stays as it is.
-		patch, err := p.create(form, body, body)
-		if err == nil {
-			applied, err = p.apply(applied, patch)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return applied, nil
+	// The patches are between the forms alone, so that what the server has normalised stays as it is.
+	return p.applyEach(forms, applied, func(form, _ []byte) ([]byte, error) { return p.create(form, body, body) })
 }
