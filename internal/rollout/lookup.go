@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -44,7 +42,7 @@ func (r *Release) lookUp(ctx context.Context, lookup *record.Lookup) ([]byte, er
 	lookup.Digest = ""
 	found, err := r.Client.Get(ctx, ref)
 	switch {
-	case apierrors.IsNotFound(err), meta.IsNoMatchError(err):
+	case gone(err):
 		return nil, nil
 	case err != nil:
 		return nil, explain(placed{ref: ref}, err)
